@@ -50,7 +50,7 @@ def read_reducer(op: Op, operand: Value) -> str | None:
     if (
         len(block.ops) == 2
         and name in REDUCERS
-        and block.arguments in (first.operands, first.operands[::-1])
+        and tuple(block.arguments) in (first.operands, first.operands[::-1])
         and block.ops[1].operands == first.results
     ):
         return name if element == operand.type.dtype else Reducer.widening(name, element)

@@ -79,7 +79,7 @@ class EGraph:
     """
 
     def __init__(self, owner: Hashable, width: int, span: int) -> None:
-        self._width, self._span = max(width, 1), max(span, 2)
+        self._width, self._span = width, span
         self._padding = [f"\t{_NOTHING}" * (self._width - n) + "\n" for n in range(self._width + 1)]
         self._rows: list[str] = []
         self._watched = {MERGED}

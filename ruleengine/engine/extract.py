@@ -140,7 +140,7 @@ class Extraction:
             plan.undo(mark)
             return None, []
         if roots and (change < 0 or self.forced):
-            firings = history(firings)
+            firings = self._credited(roots, firings)
             capped = [f for f in firings if f.memory_limit is not None]
             memory = self.ledger.memory + sum(f.memory for f in capped)
             if any(memory > (f.memory_limit or 0) for f in capped):
@@ -154,6 +154,13 @@ class Extraction:
         released = plan.released_since(mark)
         plan.undo(mark)
         return change, released
+
+    def _credited(self, roots: list[Term], firings: list[Firing]) -> list[Firing]:
+        """All firings behind a move. A root may have joined the class by one that built nothing."""
+        found, results = history(firings), self.plan.graph.results
+        rewritten = {firing.matched[0] for firing in found}
+        joined = [results[root][1] for root in roots if root not in rewritten and root in results]
+        return history(found + joined) if joined else found
 
     def _instantiate(self, top: Term, root: Term, firings: list[Firing]) -> Term | None:
         """Give a term a place before the root, reusing what is computed there already."""

@@ -1,6 +1,5 @@
 """Where a rule came nearest to firing, and what stopped it."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -49,7 +48,7 @@ def misses(source: Source, rule: Rule, rules: RuleSet, options: Options) -> list
     """The rule's best try at each op of the input that it could start at, nearest first."""
     search = checked(source, rules, options)[0]
     search = across_calls(search, CallGraph(search.graph.view), rules, options)
-    saturate(search, rules, options, math.inf)
+    saturate(search, rules, options, thorough=True)
     step: Collection | Extraction = Extraction(
         Plan(search.graph, options.target), frozenset(), Ledger()
     )

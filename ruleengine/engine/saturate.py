@@ -1,5 +1,6 @@
 """Equality saturation: apply every rewrite everywhere, until nothing is new or a budget ends."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
@@ -7,6 +8,7 @@ from enum import StrEnum
 from ruleengine.dialects.base import IllTypedError
 from ruleengine.engine.build import rewrite
 from ruleengine.engine.options import Options
+from ruleengine.engine.prospects import Prospects
 from ruleengine.engine.screen import Match, Screen, guard_refusal, numerics_refusal
 from ruleengine.engine.search import Search
 from ruleengine.engine.terms import Firing, Term
@@ -22,17 +24,31 @@ class Stop(StrEnum):
     TIME = "time budget"
 
 
-def saturate(search: Search, rules: RuleSet, options: Options, deadline: float) -> Stop:
+def saturate(
+    search: Search,
+    rules: RuleSet,
+    options: Options,
+    deadline: float = math.inf,
+    *,
+    thorough: bool = False,
+) -> Stop:
+    """Unless `thorough`, swaps that can lead to no saving are left out."""
     graph, budget = search.graph, options.budget
     ops = graph.view.size
     nodes = 10_000 + 20 * ops if budget.nodes is None else budget.nodes
     screen = Screen(Kind.REWRITE, options.numerics)
+    prospects = None if thorough or options.forced else Prospects(search, screen)
     matchers_saw = None
     for iteration in range(budget.iterations):
         if search.may_exceed(20 * (nodes + ops)):
             return Stop.NODES
         found = (match for match in search.matches() if not any(map(_is_circular, match[1][1:])))
-        matches = [match for watcher, terms in found for match in screen.matches(watcher, terms)]
+        matches = [
+            (variant, terms, bindings)
+            for watcher, terms in found
+            for variant, _, bindings in screen.matches(watcher, terms)
+            if not (variant.swaps and prospects and prospects.lead_nowhere(terms))
+        ]
         # Matchers read the whole graph, so they wait for the patterns to run dry, or out of time.
         last_chance = iteration in (budget.iterations // 2, budget.iterations - 1)
         if (not matches or last_chance) and matchers_saw != (state := graph.merges):

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ruleengine.engine.search import Search, Watcher
+from ruleengine.engine.index import Watcher
+from ruleengine.engine.search import Search
 from ruleengine.engine.terms import Term
 from ruleengine.ir.attributes import identity
 from ruleengine.language.expressions import Expression
@@ -12,6 +13,8 @@ from ruleengine.language.rules import Kind, Variant
 from ruleengine.language.vocabulary import OVER_TRIPS
 
 Match = tuple[Variant, list[Term], Bindings]
+Survivor = tuple[Variant, Call, list[Expression]]
+"""A rule that types and attributes do not rule out, its pattern, and the guards left to test."""
 
 
 def numerics_refusal(variant: Variant, terms: Iterable[Term], allowed: str | None) -> str:
@@ -70,12 +73,22 @@ class Screen:
     def __init__(self, kind: Kind, numerics: str | None = None) -> None:
         self._kind = kind
         self._numerics = numerics
-        self._survivors: dict[Any, list[tuple[Variant, Call, list[Expression]]]] = {}
+        self._survivors: dict[Any, list[Survivor]] = {}
 
     def matches(self, watcher: Watcher, terms: list[Term]) -> Iterator[Match]:
         """A match for each rule that applies. Of a rule's commuted twins, the first that fits."""
         if self._kind not in watcher.patterns:
             return
+        last = None
+        for variant, pattern, guards in self.survivors(watcher, terms):
+            if variant is not last:
+                bindings: Bindings = {"root": terms[0], "dialect": terms[0].dialect.name}  # type: ignore[union-attr]
+                pattern.bind(terms, bindings)
+                if not guards or not guard_refusal(guards, bindings):
+                    last = variant
+                    yield variant, terms, bindings
+
+    def survivors(self, watcher: Watcher, terms: list[Term]) -> list[Survivor]:
         key: list[Any] = [watcher]
         for term in terms:
             key += (term.attributes, term.written, term.pinned, term.type, term.block, term.dialect)
@@ -87,18 +100,9 @@ class Screen:
         survivors = self._survivors.get(signature := tuple(key))
         if survivors is None:
             survivors = self._survivors[signature] = list(self._sift(watcher, terms))
-        last = None
-        for variant, pattern, guards in survivors:
-            if variant is not last:
-                bindings: Bindings = {"root": terms[0], "dialect": terms[0].dialect.name}  # type: ignore[union-attr]
-                pattern.bind(terms, bindings)
-                if not guards or not guard_refusal(guards, bindings):
-                    last = variant
-                    yield variant, terms, bindings
+        return survivors
 
-    def _sift(
-        self, watcher: Watcher, terms: list[Term]
-    ) -> Iterator[tuple[Variant, Call, list[Expression]]]:
+    def _sift(self, watcher: Watcher, terms: list[Term]) -> Iterator[Survivor]:
         for variant, pattern in watcher.patterns[self._kind]:
             bindings: Bindings = {}
             if bind(variant, pattern, terms, bindings) or numerics_refusal(

@@ -1,90 +1,22 @@
 """Finding patterns in a graph. Only terms that could be part of a match are loaded into egglog."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 from ruleengine.dialects.registry import classify
 from ruleengine.engine.egraph import MERGED, EGraph
 from ruleengine.engine.graph import Graph
+from ruleengine.engine.index import Edge, Watcher, index_of
 from ruleengine.engine.terms import Term
 from ruleengine.language.loader import RuleSet
-from ruleengine.language.patterns import Call, Literal, Skeleton
-from ruleengine.language.rules import Kind, Variant
-
-Edge = tuple[str, str]
-"""The kind of an op, and the kind of one of its operands."""
-
-
-@dataclass(eq=False)
-class Watcher:
-    """The patterns that share a skeleton, and so one egglog rule."""
-
-    number: int
-    example: Call
-    by_op: bool
-    """Whether its rules are about each op as written, rather than about classes of equal terms."""
-    edges: frozenset[Edge]
-    patterns: dict[Kind, list[tuple[Variant, Call]]] = field(default_factory=dict)
-    reads_constants: bool = False
-    reads_rest: bool = False
-
-
-@dataclass(eq=False)
-class _Index:
-    watchers: list[Watcher]
-    kinds: dict[str, int]
-    edges: dict[Edge, list[Watcher]]
-    parents: set[str]
-    children: set[str]
-    lone: dict[str, list[Watcher]]
-    width: int
-    span: int
-
-
-@lru_cache(maxsize=64)
-def _index(rules: RuleSet, dialects: frozenset[str]) -> _Index:
-    watchers: dict[tuple[Skeleton, bool], Watcher] = {}
-    calls: list[Call] = []
-    for kind, variants in rules.variants.items():
-        for variant in variants:
-            for pattern in variant.patterns if dialects.intersection(variant.dialects) else ():
-                key = (pattern.skeleton, kind is not Kind.REWRITE)
-                if key not in watchers:
-                    ops = pattern.calls
-                    edges = ((ops[p].kind, op.kind) for p, op in zip(pattern.parents, ops[1:]))
-                    watchers[key] = Watcher(len(watchers), pattern, key[1], frozenset(edges))
-                    calls += ops
-                watcher = watchers[key]
-                watcher.patterns.setdefault(kind, []).append((variant, pattern))
-                for call in pattern.calls:
-                    watcher.reads_constants |= any(type(o) is Literal for o in call.operands)
-                    watcher.reads_rest |= call.rest not in (None, "_")
-    by_edge: dict[Edge, list[Watcher]] = {}
-    lone: dict[str, list[Watcher]] = {}
-    for watcher in watchers.values():
-        for edge in sorted(watcher.edges):
-            by_edge.setdefault(edge, []).append(watcher)
-        if not watcher.edges:
-            lone.setdefault(watcher.example.kind, []).append(watcher)
-    return _Index(
-        list(watchers.values()),
-        {kind: number for number, kind in enumerate(dict.fromkeys(call.kind for call in calls))},
-        by_edge,
-        {parent for parent, _ in by_edge},
-        {child for _, child in by_edge},
-        lone,
-        max((len(call.operands) for call in calls), default=1) or 1,
-        max((len(w.example.calls) for w in watchers.values()), default=2),
-    )
+from ruleengine.language.patterns import Call
 
 
 class Search:
     def __init__(self, graph: Graph, rules: RuleSet) -> None:
         self.graph = graph
         used = (classify(name)[0] for name in graph.view.by_name)
-        self._index = _index(rules, frozenset(dialect.name for dialect in used if dialect))
+        self.index = index_of(rules, frozenset(dialect.name for dialect in used if dialect))
         self._egraph: EGraph | None = None
         self._loaded: dict[Term, None] = {}
         self._new_users: dict[Term, list[Term]] = {}
@@ -104,7 +36,7 @@ class Search:
         self._step()
 
     def _seed(self) -> None:
-        graph, index = self.graph, self._index
+        graph, index = self.graph, self.index
         for kind in index.lone:
             self._load(list(graph.written_terms(kind)))
         found: dict[Edge, list[Term]] = {}
@@ -137,7 +69,7 @@ class Search:
 
     def _load(self, terms: list[Term]) -> None:
         """Load terms, and every term joined to one by an edge that some pattern has."""
-        index, loaded, width = self._index, self._loaded, self._index.width
+        index, loaded, width = self.index, self._loaded, self.index.width
         pending = list(terms)
         for term in pending:
             if term in loaded:
@@ -182,10 +114,10 @@ class Search:
         edge = (parent, child)
         if edge in self._edges:
             return True
-        if edge not in self._index.edges:
+        if edge not in self.index.edges:
             return False
         self._edges.add(edge)
-        for watcher in self._index.edges[edge]:
+        for watcher in self.index.edges[edge]:
             if watcher.edges <= self._edges:
                 self._watch(watcher)
         return True
@@ -193,13 +125,13 @@ class Search:
     def _watch(self, watcher: Watcher) -> None:
         self._watching[watcher] = None
         self._egglog().watch(
-            watcher.number, watcher.example.skeleton, self._index.kinds, every=watcher.by_op
+            watcher.number, watcher.example.skeleton, self.index.kinds, every=watcher.by_op
         )
 
     def _egglog(self) -> EGraph:
         self._pending = True
         if self._egraph is None:
-            self._egraph = EGraph(self._index, self._index.width, self._index.span)
+            self._egraph = EGraph(self.index, self.index.width, self.index.span)
         return self._egraph
 
     def add(self, term: Term) -> None:
@@ -219,9 +151,7 @@ class Search:
         kinds = [self._kinds.pop(graph.find(term), {}) or {term.kind: None} for term in (a, b)]
         wanted: list[Term] = []
         for mine, theirs in ((0, 1), (1, 0)):
-            gained = [
-                k for k in kinds[theirs] if k not in kinds[mine] and k in self._index.children
-            ]
+            gained = [k for k in kinds[theirs] if k not in kinds[mine] and k in self.index.children]
             if gained:
                 wanted += self._users(sides[mine], gained)
                 wanted += [term for term in sides[theirs] if term.kind in gained]
@@ -234,7 +164,7 @@ class Search:
         if self._egraph is None or not self._pending:
             return
         self._pending = False
-        by_id, watchers = self.graph.by_id, self._index.watchers
+        by_id, watchers = self.graph.by_id, self.index.watchers
         for row in self._egraph.step():
             if row[0] == MERGED:
                 self._merge(by_id[row[1]], by_id[row[2]])

@@ -47,8 +47,8 @@ class Op:
         self.name = name
         self.block = block
         self.position = position
-        self.operands: list[Value] = []
-        self.results: list[Value] = []
+        self.operands: tuple[Value, ...] = ()
+        self.results: tuple[Value, ...] = ()
         self.blocks: Sequence[Block] = ()
         """The blocks of all its regions."""
 
@@ -60,7 +60,7 @@ class Op:
         return hash(self.handle), self.handle.location
 
     @property
-    def inputs(self) -> list[Value]:
+    def inputs(self) -> Sequence[Value]:
         """Its operands, and the values that its regions take from outside."""
         if not self.blocks:
             return self.operands
@@ -116,45 +116,45 @@ class View:
             self._read(block, values, late)
         self.size = sum(len(block.ops) for block in self.blocks)
         for op in late:
-            op.operands = [values[handle] for handle in op.handle.operands]
+            op.operands = tuple(values[handle] for handle in op.handle.operands)
             for value in op.operands:
                 value.users.append(op)
                 self._capture(op, value)
 
     def _read(self, block: Block, values: dict[Any, Value], late: list[Op]) -> None:
-        by_name, ops = self.by_name, block.ops
+        """Mirror a block's ops. Those that use a value not yet defined go into `late`."""
+        by_name, ops, mirrored = self.by_name, block.ops, values.__getitem__
         for index, handle in enumerate(block.handle.arguments):
             value = values[handle] = Value(handle, None, block, index)
             block.arguments.append(value)
         for position, opview in enumerate(block.handle.operations):
             handle = opview.operation
-            name = handle.name
-            if name[0] == "u" and name.startswith(UNCHECKED + "."):
-                name = name.replace(UNCHECKED, "stablehlo", 1)
-            op = Op(handle, name, block, position)
+            alike = by_name.get(name := handle.name)
+            if alike is None:
+                name = name.replace(UNCHECKED, "stablehlo", name.startswith(f"{UNCHECKED}."))
+                alike = by_name.setdefault(name, [])
+            # One string serves all ops of a name: less memory, and hashed once.
+            op = Op(handle, alike[0].name if alike else name, block, position)
             ops.append(op)
-            alike = by_name.setdefault(name, [])
-            if alike:
-                op.name = alike[0].name  # One string for all: less memory, and hashed once.
             alike.append(op)
-            # Indexing is several times faster than iterating, which ends in a C++ exception.
-            operands, results, regions = handle.operands, handle.results, handle.regions
             try:
-                for index in range(len(operands)):
-                    op.operands.append(values[operands[index]])
+                op.operands = tuple(map(mirrored, handle.operands))
             except KeyError:
-                op.operands = []
                 late.append(op)
             for value in op.operands:
                 value.users.append(op)
                 if value.block is not block:
                     self._capture(op, value)
-            for index in range(len(results)):
-                result = results[index]
-                value = values[result] = Value(result, op, block, index)
-                op.results.append(value)
-            if len(regions):
-                op.blocks = [Block(inner, op, self) for r in regions for inner in r.blocks]
+            results = handle.results
+            if len(results) == 1:
+                result = results[0]
+                value = values[result] = Value(result, op, block, 0)
+                op.results = (value,)
+            else:
+                op.results = tuple([Value(r, op, block, i) for i, r in enumerate(results)])
+                values.update([(value.handle, value) for value in op.results])
+            if len(regions := handle.regions):
+                op.blocks = [Block(inner, op, self) for region in regions for inner in region]
                 self.blocks += op.blocks
 
     def _capture(self, op: Op, value: Value) -> None:

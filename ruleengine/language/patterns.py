@@ -69,9 +69,14 @@ class Call:
     """The attributes that the op may lack. They then bind None."""
 
     def __str__(self) -> str:
-        words = [*map(str, self.operands), *[f"*{self.rest}"] * bool(self.rest)]
-        words += [f"{name}={value}" for name, value in self.attributes]
-        return f"{self.kind}({', '.join(words + [f'**{self.others}'] * bool(self.others))})"
+        rest = [f"*{self.rest}"] if self.rest else []
+        return f"{self.kind}({', '.join([*map(str, self.operands), *rest, *self.keywords])})"
+
+    @property
+    def keywords(self) -> list[str]:
+        """Its attributes, as the pattern spells them."""
+        named = [f"{name}={value}" for name, value in self.attributes]
+        return [*named, f"**{self.others}"] if self.others else named
 
     @cached_property
     def calls(self) -> tuple["Call", ...]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.errors import Position, RuleError, suggest
 from ruleengine.language.expressions import Compiler, Expression, call_python, compile_expression
 from ruleengine.language.patterns import Call, compile_pattern
@@ -54,6 +55,8 @@ class Variant:
     guards: tuple[Expression, ...] = ()
     rewrite: Expression | None = None
     builds: frozenset[str] = frozenset()
+    swaps: bool = False
+    """Whether it only makes a collective and the op that uses it change places."""
     same: tuple[Expression, ...] = ()
     limits: Mapping[str, Expression] = field(default_factory=dict)
     requirements: tuple[Expression, ...] = ()
@@ -157,10 +160,11 @@ def _variant(fields: dict[str, Node], kind: Kind, choice: dict[str, str], scope:
     else:
         source = fields["collect" if kind is Kind.COLLECT else "match"]
         patterns = tuple(compile_pattern(parse(source, terms=True), scope).twins())
-    guards, rewrite = expressions("where"), None
+    guards, rewrite, swaps = expressions("where"), None, False
     if "rewrite" in fields:
         syntax = parse(fields["rewrite"], terms=True)
         rewrite = compile_expression(syntax, scope, builds=True)
+        swaps = kind is Kind.REWRITE and _swaps(patterns[0], syntax.tree, scope)
         if kind is not Kind.COLLECT and scope.built & {"pack", "unpack"}:
             raise RuleError("only a 'collect' rule may pack and unpack", rewrite.position)
     limits = fields["limit"].fields if "limit" in fields else {}
@@ -176,6 +180,7 @@ def _variant(fields: dict[str, Node], kind: Kind, choice: dict[str, str], scope:
         guards=guards,
         rewrite=rewrite,
         builds=frozenset(scope.built),
+        swaps=swaps,
         same=expressions("same"),
         limits={key: compile_expression(parse(value), scope) for key, value in limits.items()},
         requirements=expressions("require"),
@@ -185,6 +190,20 @@ def _variant(fields: dict[str, Node], kind: Kind, choice: dict[str, str], scope:
             key: plain_value(value) if value.text else "" for key, value in annotations.items()
         },
         dialects=scope.dialects,
+    )
+
+
+def _swaps(pattern: Call, rewrite: ast.expr, scope: Scope) -> bool:
+    """Whether `op(collective(x, ...))` becomes `collective(op(...), ...)`, attributes unchanged."""
+    if len(pattern.calls) != 2 or not isinstance(rewrite, ast.Call) or not rewrite.args:
+        return False
+    user, collective = pattern.calls
+    built = [getattr(call, "func", call) for call in (rewrite, rewrite.args[0])]
+    return (
+        [scope.kind(name_of(name) or "") for name in built] == [collective.kind, user.kind]
+        and collective.kind in COLLECTIVES
+        and user.kind not in COLLECTIVES
+        and set(map(ast.unparse, rewrite.keywords)) == set(collective.keywords)
     )
 
 

@@ -18,21 +18,15 @@ from ruleengine.errors import UnknownError
 from ruleengine.groups.grid import Ids
 from ruleengine.groups.mesh import Axis, MeshError
 from ruleengine.groups.process_groups import ProcessGroups
-from ruleengine.ir.view import CALLS, Op
+from ruleengine.ir.view import CALLS, Op, Value
 from ruleengine.language.vocabulary import OVER_TRIPS
 
 if TYPE_CHECKING:
     from ruleengine.engine.graph import Graph
 
 _DEVICE_DEPENDENT = frozenset(
-    {
-        *COLLECTIVES,
-        OVER_TRIPS,
-        "partition_id",
-        "replica_id",
-        "custom_call",
-        "sdy.manual_computation",
-    }
+    {*COLLECTIVES, OVER_TRIPS, "partition_id", "replica_id"}
+    | {"custom_call", "sdy.manual_computation"}
 )
 _SHARED_RESULT = ("all_reduce", "all_gather")
 
@@ -41,21 +35,29 @@ def _differs_by_device(kind: str) -> bool:
     return kind in _DEVICE_DEPENDENT or kind.startswith(("tf.DTensor", "tf.Xla"))
 
 
+Node = Value | Term
+"""A value of the program, or a term that a rule built. Most values never need a term."""
+
+
+def _nodes(*terms: Term) -> list[Node]:
+    return [term.source or term for term in terms]
+
+
 class Uniformity:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._answers: dict[ProcessGroups, dict[Term, bool]] = {}
+        self._answers: dict[ProcessGroups, dict[Node, bool]] = {}
         self._known: dict[Any, Any] = {}
+        self._plain_names: set[str] = set()
+        """Names of ops that are one function of their operands, whatever their attributes."""
 
     def holds(self, term: Term, groups: ProcessGroups) -> bool:
         if groups.pairs:
             raise UnknownError("pairs are not groups")
         answers = self._answers.setdefault(groups, {})
-        if term in answers:
-            return answers[term]
-        # Terms in `visited` are uniform unless one still on the path turns out not to be.
-        path: list[tuple[Term | None, Iterator[Term]]] = [(None, iter([term]))]
-        visited: dict[Term, None] = {}
+        # Nodes in `visited` are uniform unless one still on the path turns out not to be.
+        path: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(_nodes(term)))]
+        visited: dict[Node, None] = {}
         met_cycle = False
         while path:
             current = next(path[-1][1], None)
@@ -64,7 +66,7 @@ class Uniformity:
                 if finished is not None and not met_cycle:
                     answers[finished] = True
                 continue
-            answer: bool | Sequence[Term] | None = answers.get(current)
+            answer: bool | Sequence[Node] | None = answers.get(current)
             if answer is None and current in visited:
                 met_cycle = True
                 continue
@@ -73,7 +75,7 @@ class Uniformity:
                 answer = self._depends_on(current, groups)
             if answer is False:
                 answers[current] = False
-                answers.update((step, False) for step, _ in path if step is not None)
+                answers.update([(step, False) for step, _ in path if step is not None])
                 return False
             if answer is True:
                 answers[current] = True
@@ -82,9 +84,13 @@ class Uniformity:
         answers.update(dict.fromkeys(visited, True))
         return True
 
-    def _depends_on(self, term: Term, groups: ProcessGroups) -> bool | Sequence[Term]:
-        """The verdict, or the terms that must all be uniform for this one to be."""
-        graph, kind, op = self._graph, term.kind, term.op
+    def _depends_on(self, node: Node, groups: ProcessGroups) -> bool | Sequence[Node]:
+        """The verdict, or the nodes that must all be uniform for this one to be."""
+        graph, op = self._graph, node.op
+        if op and op.name in self._plain_names and not op.blocks and node.type.shape != ():
+            return op.operands
+        term = graph.term(node) if isinstance(node, Value) else node
+        kind = term.kind
         if kind == "constant":
             return True
         if term.shape == () and groups.grid and (values := term.per_device) is not None:
@@ -96,13 +102,17 @@ class Uniformity:
             if key not in self._known:
                 self._known[key] = _after_sharing(*key)
             verdict: bool | None = self._known[key]
-            return term.operands if verdict is None else verdict
+            return _nodes(*term.operands) if verdict is None else verdict
         if op in graph.loop_of and graph.is_pure(op):
             slot = graph.loop_of[op].slots[term.index]
-            return slot.start, slot.next, slot.loop.predicate
+            return _nodes(slot.start, slot.next, slot.loop.predicate)
         if op is None:
-            return not _differs_by_device(kind) and term.operands
-        return self._is_plain(op, kind) and [graph.term(value) for value in op.inputs]
+            return not _differs_by_device(kind) and _nodes(*term.operands)
+        if not self._is_plain(op, kind):
+            return False
+        if op.name not in CALLS:
+            self._plain_names.add(op.name)
+        return op.inputs
 
     def _is_plain(self, op: Op, kind: str) -> bool:
         """Whether the op, with all that it holds and calls, is one function on every device."""
@@ -119,11 +129,11 @@ class Uniformity:
                     pending.append(callee)
         return True
 
-    def _argument(self, term: Term, groups: ProcessGroups) -> bool | Sequence[Term]:
+    def _argument(self, term: Term, groups: ProcessGroups) -> bool | Sequence[Node]:
         parent = term.block.parent
         if parent in self._graph.loop_of:
             slot = self._graph.loop_of[parent].slots[term.index]
-            return slot.start, slot.next
+            return _nodes(slot.start, slot.next)
         if parent is None or parent.name != "sdy.manual_computation" or groups.grid is None:
             return False
         if any(op.name == parent.name for op in parent.ancestors()):

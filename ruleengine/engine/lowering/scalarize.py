@@ -1,6 +1,5 @@
 """Asking the rules for each kernel's shapes and elements, until all are spelled in scalar ops."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -76,7 +75,7 @@ class Scalarizer:
         return tensor.shape if static else self.graph.find(self._shapes.get(tensor, tensor))
 
     def _iterate(self) -> Stop:
-        return saturate(self.search, self._rules, self._options, math.inf)
+        return saturate(self.search, self._rules, self._options)
 
     def spaces(self, kernels: Sequence[Kernel]) -> dict[Kernel, list[Space]]:
         for kernel in kernels:

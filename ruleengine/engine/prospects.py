@@ -1,0 +1,96 @@
+"""Where it could pay to carry a collective past the ops that use it.
+
+A rule that swaps a collective with its user, on one type, saves nothing by itself. It pays only
+further on: where the collective meets another, changes type, may leave a loop, or fits a rule of
+another sort. A weight update offers several swaps for each gradient, and seldom any such end.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from ruleengine.dialects.collectives import COLLECTIVES
+from ruleengine.dialects.registry import classify
+from ruleengine.engine.index import Watcher
+from ruleengine.engine.screen import Screen
+from ruleengine.engine.search import Search
+from ruleengine.engine.terms import Term
+from ruleengine.ir.view import Op
+from ruleengine.language.rules import Kind
+
+
+class Prospects:
+    def __init__(self, search: Search, screen: Screen) -> None:
+        self._graph, self._index, self._screen = search.graph, search.index, screen
+
+    def lead_nowhere(self, swapped: Sequence[Term]) -> bool:
+        """Whether swapping an op with the collective that it uses can be of no use."""
+        user, collective = swapped
+        if user.op not in self._dead_ends or user.in_loop:
+            return False
+        # The swap also gives the user a new operand, and the collective a new one.
+        x, edges = collective.operands[0], self._index.edges
+        joins = any((user.kind, form.kind) in edges for form in x.forms)
+        return not (joins or (collective.kind, user.kind) in edges or len(x.users) > 1)
+
+    @cached_property
+    def _dead_ends(self) -> set[Op]:
+        """The ops that a collective can reach, and from which it can reach nothing of use."""
+        reached = self._reached()
+        dead = set(reached)
+        pending = [op for op, source in reached.items() if not source or self._gains(op, source)]
+        while pending:
+            if (op := pending.pop()) in dead:
+                dead.remove(op)
+                pending += [value.op for value in op.operands if value.op]
+        return dead
+
+    def _reached(self) -> dict[Op, Term | None]:
+        """For each op that rules could carry a collective to, which one; None if several."""
+        crossed = {call.kind for watcher in self._watchers for call in watcher.example.calls}
+        reached: dict[Op, Term | None] = {}
+        pending: list[tuple[Op, Term | None]] = [(c.op, c) for c in self._graph.collectives if c.op]
+        while pending:
+            op, source = pending.pop()
+            for user in (user for value in op.results for user in value.users):
+                if classify(user.name)[1] not in crossed:
+                    continue
+                if user not in reached or reached[user] not in (None, source):
+                    reached[user] = None if user in reached else source
+                    pending.append((user, reached[user]))
+        return reached
+
+    def _gains(self, op: Op, collective: Term) -> bool:
+        """Whether a rewrite could save something at an op, were the collective its operand."""
+        kind = classify(op.name)[1]
+        if kind in COLLECTIVES or [value.type for value in op.results] != [collective.type]:
+            return True
+        if any(x.type.known_bytes < collective.type.known_bytes for x in collective.operands):
+            return True  # Before the collective, the op would have less to do.
+        for watcher in self._index.edges.get((kind, collective.kind), ()):
+            if watcher in self._gainful:
+                if len(watcher.example.calls) > 2:
+                    return True
+                rules = self._screen.survivors(watcher, [self._graph.term_of(op), collective])
+                if not all(variant.swaps for variant, _, _ in rules):
+                    return True
+        return False
+
+    @cached_property
+    def _watchers(self) -> list[Watcher]:
+        """Those of rewrites about collectives."""
+        return [w for w in self._index.watchers if not w.by_op and _collectives_in(w)]
+
+    @cached_property
+    def _gainful(self) -> set[Watcher]:
+        """Those with one collective, whose ops the program has, and whose rules do not all swap."""
+        return {
+            watcher
+            for watcher in self._watchers
+            if _collectives_in(watcher) == 1
+            and all(call.kind in self._graph.ops for call in watcher.example.calls)
+            and not all(variant.swaps for variant, _ in watcher.patterns[Kind.REWRITE])
+        }
+
+
+def _collectives_in(watcher: Watcher) -> int:
+    return sum(call.kind in COLLECTIVES for call in watcher.example.calls)
