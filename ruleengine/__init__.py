@@ -14,10 +14,10 @@ from ruleengine.errors import (
 
 if TYPE_CHECKING:
     from ruleengine.api import Result, optimize, validate
+    from ruleengine.engine.budget import Budget
     from ruleengine.engine.build import Builder
     from ruleengine.engine.facts.loops import Loop
     from ruleengine.engine.graph import Graph
-    from ruleengine.engine.options import Budget
     from ruleengine.engine.terms import Term
     from ruleengine.groups.process_groups import ProcessGroups
     from ruleengine.groups.slices import ReplicaToDeviceMap
@@ -49,7 +49,7 @@ __all__ = [
 
 # Imported on first use, so that `ruleengine --help` loads neither MLIR nor egglog.
 _HOMES = {
-    "Budget": "engine.options",
+    "Budget": "engine.budget",
     "Builder": "engine.build",
     "Graph": "engine.graph",
     "GroupAssignment": "ir.assignment",

@@ -9,7 +9,8 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from ruleengine.engine import optimize as engine
-from ruleengine.engine.options import Budget, Options, grid_from, topology_from
+from ruleengine.engine.budget import Budget
+from ruleengine.engine.options import Options, grid_from, topology_from
 from ruleengine.engine.pause import collector_paused
 from ruleengine.engine.target import Target, load_target
 from ruleengine.engine.trace import Trace

@@ -31,10 +31,8 @@ class Diagnostic:
     """An error makes the program invalid. A warning is reported, and `optimize` goes on."""
 
     def __str__(self) -> str:
-        place, label = (
-            Position(self.file, self.line, self.column),
-            "warning: " * (self.severity != "error"),
-        )
+        place = Position(self.file, self.line, self.column)
+        label = "" if self.severity == "error" else "warning: "
         return f"{place}: {label}{self.message} [{self.rule}]"
 
     def with_source(self, width: int = 110) -> str:

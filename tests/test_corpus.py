@@ -32,8 +32,8 @@ INVALID = {
     "gather_wrong_size": (4, "into shape [8]"),
     "global_ids_without_channel": (4, "needs a channel_handle"),
     "narrowing_reducer": (4, "computes in bf16"),
-    "replica_out_of_range": (4, "2 to 3 is out of range"),
-    "replicas_left_out": (4, "4 to 7 is missing"),
+    "replica_out_of_range": (4, "2 to 3 are out of range"),
+    "replicas_left_out": (4, "4 to 7 are missing"),
     "scatter_wrong_size": (4, "2 equal parts"),
 }
 OTHER_VERDICTS = {
@@ -188,7 +188,8 @@ def test_interpreter_gives_upstream_values(corpus):
             continue  # This jaxlib lacks the op, or its variadic form.
         (run,) = View(module).named("interpreter.run_parallel")
         rows = [[symbol.value for symbol in row] for row in run.attribute("programs")]
-        program = Executable(module, Grid(len(rows), len(rows[0])), entry=rows[0][0])
+        program = Executable(module, Grid(len(rows), len(rows[0])))
+        program.function = program.view.function(rows[0][0])
         given, width = (
             [to_array(value.op.attribute("value")) for value in run.operands],
             len(program.inputs),

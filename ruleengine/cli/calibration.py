@@ -7,7 +7,7 @@ import jax
 
 import ruleengine.jax
 from ruleengine.cli import files
-from ruleengine.cli.main import FINE
+from ruleengine.cli.status import FINE
 from ruleengine.errors import InputError
 
 _MOST_CPU_DEVICES = 256

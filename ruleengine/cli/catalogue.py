@@ -5,7 +5,7 @@ import textwrap
 from argparse import Namespace
 from pathlib import Path
 
-from ruleengine.cli.main import FINE
+from ruleengine.cli.status import FINE
 from ruleengine.language.loader import RuleSet, built_in_sets, load
 from ruleengine.language.rules import Kind, Rule
 from ruleengine.language.schema import json_schema
@@ -36,19 +36,10 @@ def _text(name: str, rule_set: RuleSet) -> str:
 
 
 def _markdown(name: str, rule_set: RuleSet) -> str:
-    lines = [
-        f"## {name}",
-        "",
-        "| Rule | File | Class | Dialects | What it does |",
-        "|---|---|---|---|---|",
-    ]
+    lines = [f"## {name}", "", "| Rule | File | Class | Dialects | What it does |"]
+    lines.append("|---|---|---|---|---|")
     for rule in rule_set:
-        cells = (
-            f"`{rule.name}`",
-            Path(rule.position.file).name,
-            _class_of(rule),
-            ", ".join(rule.dialects),
-        )
+        file, dialects = Path(rule.position.file).name, ", ".join(rule.dialects)
         doc = rule.doc.replace("|", "\\|").replace("<", "&lt;")
-        lines.append(f"| {' | '.join(cells)} | {doc} |")
+        lines.append(f"| `{rule.name}` | {file} | {_class_of(rule)} | {dialects} | {doc} |")
     return "\n".join(lines)

@@ -9,14 +9,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ruleengine.errors import InputError, Position
+from ruleengine.ir.files import read_stream
 
 
 def program(argument: str) -> tuple[bytes | Path, str]:
     """The program that an argument names, and its name in messages. `-` is standard input."""
     if argument != "-":
         return Path(argument), argument
-    from ruleengine.ir.program import read_stream
-
     return read_stream(sys.stdin.buffer, "<stdin>"), "<stdin>"
 
 
@@ -27,12 +26,10 @@ def write_all(outputs: Mapping[str, str]) -> None:
         for name, text in outputs.items():
             with _naming(name):
                 target = Path(name).resolve()
-                if name == "-" or (
-                    Path(name).exists() and not target.is_file() and not target.is_dir()
-                ):
-                    continue
-                if target.is_dir():
+                if name != "-" and target.is_dir():
                     raise IsADirectoryError(0, "it is a folder")
+                if name == "-" or (Path(name).exists() and not target.is_file()):
+                    continue
                 draft = target.with_name(f".ruleengine-{secrets.token_hex(6)}.tmp")
                 staged.append((draft, target))
                 draft.write_bytes(_encoded(text))

@@ -9,8 +9,8 @@ from typing import Any
 
 from ruleengine import api
 from ruleengine.cli import files
-from ruleengine.cli.main import FINDING, FINE, UNREADABLE
-from ruleengine.engine.options import Budget
+from ruleengine.cli.status import FINDING, FINE, UNREADABLE
+from ruleengine.engine.budget import Budget
 from ruleengine.errors import InputError, Position
 from ruleengine.language.loader import DEFAULT_SET
 from ruleengine.report.report import Report
@@ -40,16 +40,14 @@ def _optimizing(options: Namespace) -> dict[str, Any]:
 
 
 def optimize(options: Namespace) -> int:
-    extras = [*options.report, *[options.dot] * bool(options.dot)]
     for path in options.report:
         if Path(path).suffix.lower() not in _REPORTS:
             raise InputError("a report's name must end in .json or .html", Position(path))
-    for index, path in enumerate(extras):
-        if any(
-            Path(path).resolve() == Path(p).resolve()
-            for p in (options.file, options.output, *extras[:index])
-        ):
+    taken = {Path(options.file).resolve(), Path(options.output).resolve()}
+    for path in filter(None, [*options.report, options.dot]):
+        if Path(path).resolve() in taken:
             raise InputError("this would overwrite the program or another output", Position(path))
+        taken.add(Path(path).resolve())
     result = api.optimize(**_optimizing(options))
     report = result.report
     outputs = {path: _REPORTS[Path(path).suffix.lower()](report) for path in options.report}

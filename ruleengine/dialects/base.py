@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -37,6 +37,14 @@ class Signature:
     optional: tuple[str, ...] = ()
     written: tuple[str, ...] = ()
     """Attributes that tell how the op was spelled. Equal values may differ in them."""
+
+    def takes(self, operands: int, attributes: Collection[str]) -> bool:
+        counted = operands >= max(self.operands, 1) if self.variadic else operands == self.operands
+        return (
+            counted
+            and all([name in attributes for name in self.required])
+            and all([name in self.required or name in self.optional for name in attributes])
+        )
 
 
 class Reading(NamedTuple):
@@ -96,8 +104,6 @@ class Dialect:
     """Whether rules may build ops only from tensors of static shape."""
     pack_multiple: ClassVar[int] = 1
     """A packed buffer is padded to a multiple of this many elements."""
-    constant_operands: ClassVar[Mapping[str, int]] = {}
-    """For kinds whose attributes are spelled as operands, how many constants that takes."""
 
     def kind(self, op_name: str) -> str:
         raise NotImplementedError
@@ -144,6 +150,10 @@ class Dialect:
         """Spell a new op. `sources` are the matched ops, whose annotations it may inherit."""
         raise NotImplementedError
 
+    def constant_operands(self, kind: str) -> int:
+        """How many constants `emit` makes for attributes that the dialect takes as operands."""
+        return 0
+
     def inherit(self, new: Any, old: Op) -> None:
         """Annotate a new value as the op that it replaces was."""
 
@@ -168,9 +178,8 @@ class Dialect:
 @cache
 def generated_table(name: str) -> dict[str, dict[str, Any]]:
     """An op table made by tests/generate_op_tables.py."""
-    table: dict[str, dict[str, Any]] = json.loads(
-        (Path(__file__).parent / "data" / f"{name}.json").read_bytes()
-    )
+    path = Path(__file__).parent / "data" / f"{name}.json"
+    table: dict[str, dict[str, Any]] = json.loads(path.read_bytes())
     return table
 
 

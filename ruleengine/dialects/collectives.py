@@ -41,6 +41,13 @@ COLLECTIVES = {
 
 HAS_GLOBAL_IDS = frozenset({"all_reduce", "reduce_scatter", "all_gather", "collective_reduce"})
 
+# The dimensions that a collective resizes, and whether each grows.
+_RESIZED = {
+    "all_gather": (("all_gather_dim", True),),
+    "reduce_scatter": (("scatter_dimension", False),),
+    "all_to_all": (("split_dimension", False), ("concat_dimension", True)),
+}
+
 
 class Reducer(str):
     """A reducer that is not a plain op on the operand's type, so equals no plain name."""
@@ -78,6 +85,19 @@ def identity_element(reducer: str, element: DType) -> Any:
     high = low + (1 << element.bits) - 1
     ones = high if element.is_unsigned else -1
     return {"multiply": 1, "maximum": low, "minimum": high, "and": ones}.get(reducer, 0)
+
+
+def table_name(kind: str) -> str:
+    """The attribute that says who talks to whom."""
+    return "source_target_pairs" if kind == "collective_permute" else "replica_groups"
+
+
+def as_written(
+    kind: str, table: Table, channel: bool, global_ids: bool, operands: int, results: int
+) -> Attributes:
+    """What `require` and `set` rules may ask about how a collective was spelled."""
+    spelling = zip(_WRITTEN, (channel, global_ids, operands, results))
+    return Attributes({table_name(kind): table, **dict(spelling)})
 
 
 def mode_of(kind: str, has_channel: bool, global_ids: bool) -> Mode:
@@ -139,14 +159,6 @@ def result_type(kind: str, operand: Type, attributes: Attributes) -> Type:
             raise IllTypedError(f"{operand} has no dimension {dimension}")
         if not shape[dimension] or (not grows and shape[dimension] % groups.size):
             raise IllTypedError(f"dimension {dimension} of {operand} does not fit the groups")
-        shape[dimension] = (
-            shape[dimension] * groups.size if grows else shape[dimension] // groups.size
-        )
+        size = shape[dimension]
+        shape[dimension] = size * groups.size if grows else size // groups.size
     return tensor(tuple(shape), dtype(element))
-
-
-_RESIZED = {
-    "all_gather": (("all_gather_dim", True),),
-    "reduce_scatter": (("scatter_dimension", False),),
-    "all_to_all": (("split_dimension", False), ("concat_dimension", True)),
-}

@@ -11,7 +11,7 @@ from ruleengine.dialects import collectives, scalars
 from ruleengine.dialects.base import Dialect, IllTypedError, Reading, Setting, Signature
 from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.groups.process_groups import ProcessGroups
-from ruleengine.ir.attributes import Attributes, constant_value, to_array, to_python
+from ruleengine.ir.attributes import Attributes, constant_value, to_array
 from ruleengine.ir.types import Type
 from ruleengine.ir.view import Op, Value
 
@@ -20,22 +20,17 @@ from ruleengine.ir.view import Op, Value
 ELEMENT, BUFFER, SHAPE_OF, EXTENT = "element", "buffer", "shape_of", "extent"
 
 ELEMENTWISE = {
-    **dict.fromkeys(
-        ("abs", "ceil", "floor", "convert", "copy", "cosine", "sine", "exponential"), 1
-    ),
-    **dict.fromkeys(("log", "negate", "not", "rsqrt", "sqrt", "sign", "tanh"), 1),
-    **dict.fromkeys(
-        ("add", "subtract", "multiply", "divide", "remainder", "maximum", "minimum"), 2
-    ),
-    **dict.fromkeys(("power", "and", "or", "xor", "compare"), 2),
+    **dict.fromkeys(("abs", "ceil", "floor", "convert", "copy", "cosine", "sine"), 1),
+    **dict.fromkeys(("exponential", "log", "negate", "not", "rsqrt", "sqrt", "sign", "tanh"), 1),
+    **dict.fromkeys(("add", "subtract", "multiply", "divide", "remainder", "maximum"), 2),
+    **dict.fromkeys(("minimum", "power", "and", "or", "xor", "compare"), 2),
     "select": 3,
 }
 """Each with its number of inputs."""
 
 _UNLOWERED = {
-    **dict.fromkeys(
-        ("tan", "cbrt", "logistic", "is_finite", "exponential_minus_one", "log_plus_one"), 1
-    ),
+    **dict.fromkeys(("tan", "cbrt", "logistic", "is_finite"), 1),
+    **dict.fromkeys(("exponential_minus_one", "log_plus_one"), 1),
     **dict.fromkeys(("atan2", "shift_left", "shift_right_arithmetic", "shift_right_logical"), 2),
     "clamp": 3,
 }
@@ -89,9 +84,8 @@ class Lmhlo(Dialect):
         if kind == ELEMENT and operands[0].container == "memref":
             return scalars.element_type(operands[0], operands[1:])
         if kind in (SHAPE_OF, EXTENT) and operands[0].container == "memref":
-            if kind == EXTENT and attributes["dimension"] not in range(
-                len(operands[0].shape or ())
-            ):
+            dimensions = range(len(operands[0].shape or ()))
+            if kind == EXTENT and attributes["dimension"] not in dimensions:
                 raise IllTypedError(f"{operands[0]} has no dimension {attributes['dimension']}")
             return scalars.INDEX
         if kind == "constant":
@@ -104,52 +98,42 @@ class Lmhlo(Dialect):
         return max(1, len(op.operands) // 2) if self.kind(op.name) in COLLECTIVES else 1
 
     def operands(self, op: Op, index: int) -> Sequence[Value]:
-        return (
-            op.operands[index : index + 1]
-            if self.kind(op.name) in COLLECTIVES
-            else op.operands[:-1]
-        )
+        if self.kind(op.name) in COLLECTIVES:
+            return op.operands[index : index + 1]
+        return op.operands[:-1]
 
     def result(self, op: Op, index: int) -> Value | None:
         return op.operands[index - self.width(op)] if op.operands else None
 
     def read(self, op: Op, index: int, setting: Setting) -> Reading:
         kind = self.kind(op.name)
-        if kind not in COLLECTIVES:
-            signature = _TENSOR_OPS.get(kind, Signature(0))
-            found = {
-                n: _plain(n, op.attribute(n)) for n in (*signature.required, *signature.optional)
-            }
-            return Reading(
-                Attributes({n: v for n, v in found.items() if v is not None}), pinned=_PINNED
-            )
-        pairs = kind == "collective_permute"
-        name = "source_target_pairs" if pairs else "replica_groups"
-        handle = re.search(r"handle = (-?\d+)", str(op.attribute("channel_id")))
-        flag = op.attribute("use_global_device_ids")
-        channel, global_ids = (
-            bool(handle and int(handle[1]) > 0),
-            flag is not None and bool(to_python(flag)),
-        )
-        inputs = len(op.operands) - len(op.operands) // 2
-        key = ("lmhlo", kind, op.attribute(name), channel, global_ids, op.block.module)
-        if key not in setting.known:
-            mode = collectives.mode_of(kind, channel, global_ids)
-            table = collectives.dense_table(key[2], mode, setting.grid(op.block.module))
-            setting.known[key] = table, ProcessGroups.resolve(table, setting.topology, pairs=pairs)
-        table, groups = setting.known[key]
-        attributes = Attributes(over=groups) if groups else Attributes()
-        if op.blocks and op.blocks[0].ops:
-            attributes["by"] = op.blocks[0].ops[0].name.partition(".")[2]
-        for dimension in COLLECTIVES[kind].required:
-            attr = op.attribute(dimension) or op.attribute(f"{dimension}ension")
-            if isinstance(attr, ir.IntegerAttr):
-                attributes[dimension] = attr.value
-        written = Attributes(
-            {name: table},
-            has_channel=channel,
-            use_global_device_ids=global_ids,
-            operand_count=inputs,
-            result_count=len(op.operands) - inputs,
-        )
-        return Reading(attributes, written, _PINNED)
+        if kind in COLLECTIVES:
+            return _read_collective(op, kind, setting)
+        signature = _TENSOR_OPS.get(kind, Signature(0))
+        names = (*signature.required, *signature.optional)
+        found = {n: value for n in names if (value := _plain(n, op.attribute(n))) is not None}
+        return Reading(Attributes(found), pinned=_PINNED)
+
+
+def _read_collective(op: Op, kind: str, setting: Setting) -> Reading:
+    handle = re.search(r"handle = (-?\d+)", str(op.attribute("channel_id")))
+    channel = bool(handle and int(handle[1]) > 0)
+    global_ids = bool(op.get("use_global_device_ids"))
+    spelled = op.attribute(collectives.table_name(kind))
+    key = ("lmhlo", kind, spelled, channel, global_ids, op.block.module)
+    if key not in setting.known:
+        mode, pairs = collectives.mode_of(kind, channel, global_ids), kind == "collective_permute"
+        table = collectives.dense_table(spelled, mode, setting.grid(op.block.module))
+        setting.known[key] = table, ProcessGroups.resolve(table, setting.topology, pairs=pairs)
+    table, groups = setting.known[key]
+    attributes = Attributes(over=groups) if groups else Attributes()
+    if op.blocks and op.blocks[0].ops:
+        attributes["by"] = op.blocks[0].ops[0].name.partition(".")[2]
+    for dimension in COLLECTIVES[kind].required:
+        attr = op.attribute(dimension) or op.attribute(f"{dimension}ension")
+        if isinstance(attr, ir.IntegerAttr):
+            attributes[dimension] = attr.value
+    outputs = len(op.operands) // 2
+    inputs = len(op.operands) - outputs
+    written = collectives.as_written(kind, table, channel, global_ids, inputs, outputs)
+    return Reading(attributes, written, _PINNED)

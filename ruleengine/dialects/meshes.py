@@ -1,21 +1,26 @@
-"""Meshes and shardings, as StableHLO and Shardy spell them."""
+"""Meshes, and replica groups given as their axes, as StableHLO and Shardy spell them."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
+from jaxlib.mlir import ir
+
+from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.groups.grid import Grid, Mode
 from ruleengine.groups.mesh import Axis, Mesh, MeshError
 from ruleengine.groups.table import Table
+from ruleengine.ir.attributes import dense_text
+from ruleengine.ir.emit import Emitter
 from ruleengine.ir.text import STRING
-from ruleengine.ir.view import Op
+from ruleengine.ir.types import tensor
+from ruleengine.ir.view import Op, View
 
 _MESH_AXIS = re.compile(rf"({STRING})(?:, size = |=)(-?\d+)")
 _DEVICE_IDS = re.compile(r"device_ids ?= ?(?:dense<)?(\[[^\]]*\]|\"\w+\"|\d+)")
 _AXIS_REFERENCE = re.compile(rf"<name = ({STRING})(?:, sub_axis_info = \((-?\d+)\)(-?\d+))?>")
 _SPACED = {"=": " = ", ",": ", "}
-_SHARDING_AXIS = re.compile(STRING)
 _SYMBOL = re.compile(rf"mesh = @({STRING}|[\w$.-]+)")
-_SHARDING = re.compile(rf"<(@{STRING}|@[\w$.-]+|mesh<[^>]*>), ((?:{STRING}|[^<>\"])*)>")
 
 
 def _mesh(text: str) -> Mesh:
@@ -37,6 +42,36 @@ def _named_mesh(op: Op, symbol: str) -> Mesh:
     return _mesh(re.sub(rf"name = ({STRING}), size = (\d+) : i64", r"\1=\2", str(mesh)))
 
 
+def referenced(op: Op, reference: str) -> Mesh:
+    """The mesh that a sharding names, or holds in place."""
+    return _named_mesh(op, reference[1:]) if reference[0] == "@" else _mesh(reference)
+
+
+def names_axes(groups: Any) -> bool:
+    """Whether an attribute gives replica groups as axes of a mesh."""
+    return not isinstance(groups, ir.DenseElementsAttr) and "replica_group_mesh_axes" in str(groups)
+
+
+def mesh_axes_text(sizes: Iterable[tuple[str, Any]], along: Iterable[str]) -> str:
+    """Replica groups as some axes of a mesh that is written in place."""
+    axes = ", ".join(f'#stablehlo.mesh_axis<name = "{name}", size = {n}>' for name, n in sizes)
+    used = ", ".join(f'#stablehlo.axis_ref<name = "{name}">' for name in along)
+    mesh = f"#stablehlo.mesh<axes = [{axes}]>"
+    return f"#stablehlo.replica_group_mesh_axes<mesh = {mesh}, axes = [{used}]>"
+
+
+def spell_groups_densely(view: View) -> None:
+    """Turn mesh axes into tables. XLA reads them as axes of a manual computation's own mesh."""
+    emitter = Emitter(view.module.context)
+    for op in view.named(*(f"stablehlo.{kind}" for kind in COLLECTIVES)):
+        if names_axes(groups := op.attribute("replica_groups")):
+            table = mesh_axes_table(op, groups, Mode.FLATTENED_IDS, None)
+            if table.entries is None:
+                raise MeshError(table.problem)
+            text = dense_text(table.entries, tensor(table.shape, "i64"))
+            op.handle.attributes["replica_groups"] = emitter.attribute(text)
+
+
 def mesh_axes_table(op: Op, attr: Any, mode: Mode, grid: Grid | None) -> Table:
     """The table that `#stablehlo.replica_group_mesh_axes` stands for."""
     # Unverified, the attribute is still as it was typed, so bring its spacing to MLIR's own.
@@ -53,41 +88,3 @@ def mesh_axes_table(op: Op, attr: Any, mode: Mode, grid: Grid | None) -> Table:
         return Table(mesh.groups(axes), mode, grid)
     except MeshError as error:
         return Table(None, mode, grid, problem=str(error))
-
-
-def shardings(op: Op, name: str) -> list[tuple[Mesh, str]]:
-    """A manual computation's in or out shardings: each one's mesh, and the text of its axes."""
-    found = _SHARDING.findall(str(op.attribute(name)))
-    references = dict.fromkeys(reference for reference, _ in found)
-    meshes = {r: _named_mesh(op, r[1:]) if r[0] == "@" else _mesh(r) for r in references}
-    return [(meshes[reference], axes) for reference, axes in found]
-
-
-def manual_axes(op: Op) -> set[str]:
-    """The axes that a manual computation, or one around it, treats device by device."""
-    return {
-        name[1:-1]
-        for outer in (op, *op.ancestors())
-        if outer.name == "sdy.manual_computation"
-        for name in _SHARDING_AXIS.findall(str(outer.attribute("manual_axes")))
-    }
-
-
-def is_partly_automatic(op: Op) -> bool:
-    """Whether a manual computation leaves some axis to XLA's partitioner."""
-    try:
-        found = shardings(op, "in_shardings") or shardings(op, "out_shardings")
-    except MeshError:
-        return True
-    manual = manual_axes(op)
-    return any(size > 1 and name not in manual for mesh, _ in found[:1] for name, size in mesh.axes)
-
-
-def argument_layouts(op: Op) -> list[tuple[Mesh, tuple[str, ...]]]:
-    """For each argument of a manual computation, the mesh and the axes it is replicated along."""
-    layouts = []
-    for mesh, axes in shardings(op, "in_shardings"):
-        split = re.sub(r"replicated=\{[^}]*\}", "", axes)
-        varying = {name[1:-1] for name in _SHARDING_AXIS.findall(split)}
-        layouts.append((mesh, tuple(name for name, _ in mesh.axes if name not in varying)))
-    return layouts

@@ -16,21 +16,15 @@ _FLOAT, _INTEGER = ("float",), ("integer", "bool")
 
 # name: operand count, and the kinds of element that it takes. The result is of the same type.
 _ARITHMETIC = {
-    **{
-        f"arith.{op}f": (2, _FLOAT)
-        for op in ("add", "sub", "mul", "div", "rem", "maximum", "minimum")
-    },
-    **{f"arith.{op}f": (2, _FLOAT) for op in ("maxnum", "minnum")},
+    **{f"arith.{op}f": (2, _FLOAT) for op in ("add", "sub", "mul", "div", "rem")},
+    **{f"arith.{op}f": (2, _FLOAT) for op in ("maximum", "minimum", "maxnum", "minnum")},
     **{f"arith.{op}i": (2, _INTEGER) for op in ("add", "sub", "mul", "and", "or", "xor", "shl")},
-    **{
-        f"arith.{op}{s}i": (2, _INTEGER) for op in ("div", "rem", "max", "min", "shr") for s in "su"
-    },
+    **{f"arith.{op}si": (2, _INTEGER) for op in ("div", "rem", "max", "min", "shr")},
+    **{f"arith.{op}ui": (2, _INTEGER) for op in ("div", "rem", "max", "min", "shr")},
     **{f"math.{op}": (2, _FLOAT) for op in ("powf", "copysign", "atan2")},
     **{f"math.{op}": (1, _FLOAT) for op in ("absf", "ceil", "floor", "cos", "sin", "tan", "tanh")},
-    **{
-        f"math.{op}": (1, _FLOAT)
-        for op in ("exp", "expm1", "log", "log1p", "rsqrt", "sqrt", "cbrt")
-    },
+    **{f"math.{op}": (1, _FLOAT) for op in ("exp", "expm1", "log", "log1p")},
+    **{f"math.{op}": (1, _FLOAT) for op in ("rsqrt", "sqrt", "cbrt")},
     "arith.negf": (1, _FLOAT),
 }
 # name: the kinds that it casts from and to, and whether it must widen (1) or narrow (-1).
@@ -83,20 +77,10 @@ def infer(kind: str, operands: Sequence[Type], attributes: Attributes, hint: Typ
     alike = operands[1:] if kind == "arith.select" else operands
     fits = last.container == "tensor" and all(operand == last for operand in alike)
     if kind in _CASTS:
-        sources, targets, growth = _CASTS[kind]
-        change = hint.dtype.bits - last.dtype.bits
-        indexes = "index" in (last.dtype, hint.dtype)
-        fits &= (
-            last.dtype.kind in sources
-            and hint.dtype.kind in targets
-            and indexes == ("index" in kind)
-        )
-        fits, result = fits and (not growth or change * growth > 0), scalar_of(hint.dtype)
+        fits, result = fits and _casts(kind, last.dtype, hint.dtype), scalar_of(hint.dtype)
     elif kind in PREDICATES:
-        fits &= attributes["predicate"] in PREDICATES[kind] and last.dtype.is_float == (
-            kind[-1] == "f"
-        )
-        result = PREDICATE
+        fits &= attributes["predicate"] in PREDICATES[kind]
+        fits, result = fits and last.dtype.is_float == (kind == "arith.cmpf"), PREDICATE
     elif kind in _ARITHMETIC:
         fits, result = fits and last.dtype.kind in _ARITHMETIC[kind][1], last
     else:
@@ -106,6 +90,16 @@ def infer(kind: str, operands: Sequence[Type], attributes: Attributes, hint: Typ
             f"{kind} cannot take {', '.join(operand.dtype for operand in operands)}"
         )
     return result
+
+
+def _casts(kind: str, source: DType, target: DType) -> bool:
+    sources, targets, growth = _CASTS[kind]
+    return (
+        source.kind in sources
+        and target.kind in targets
+        and ("index" in (source, target)) == ("index" in kind)
+        and (not growth or (target.bits - source.bits) * growth > 0)
+    )
 
 
 def emit(
@@ -119,8 +113,8 @@ def emit(
         stored = bare(tensor((), dtype(str(operands[0].type.element_type))))
         return cast(emitter, emitter.value(LOAD, operands, stored), bare(result))
     if kind in PREDICATES:
-        number_ = PREDICATES[kind].index(attributes["predicate"])
-        return emitter.value(kind, operands, bare(result), {"predicate": f"{number_} : i64"})
+        code = PREDICATES[kind].index(attributes["predicate"])
+        return emitter.value(kind, operands, bare(result), {"predicate": f"{code} : i64"})
     if kind in _CASTS and operands[0].type == emitter.type(bare(result)):
         return operands[0]
     return emitter.value(kind, operands, bare(result))

@@ -18,6 +18,7 @@ from ruleengine.dialects.base import (
     generated_table,
 )
 from ruleengine.dialects.collectives import COLLECTIVES, Reducer
+from ruleengine.dialects.reducers import fill_reducer, read_reducer
 from ruleengine.ir.attributes import (
     NO_ATTRIBUTES,
     Attributes,
@@ -91,13 +92,13 @@ class StableHlo(Dialect):
     def is_pure(self, op: Op) -> bool:
         kind = self.kind(op.name)
         if kind == "custom_call":
-            return str(op.attribute("has_side_effect")) != "true"
+            return not op.get("has_side_effect")
         if kind in _OPS:
             return kind not in _EFFECTS
         return kind in _PURE_ELSEWHERE or kind.startswith("chlo.")
 
     def operands(self, op: Op, index: int) -> Sequence[Value]:
-        if len(op.operands) > 1 and op.name[10:] in COLLECTIVES:
+        if len(op.operands) > 1 and self.kind(op.name) in COLLECTIVES:
             return op.operands[index : index + 1]
         return op.operands
 
@@ -122,9 +123,7 @@ class StableHlo(Dialect):
                 setting.known[key] = Attributes({name: convert(a) for name, a in found.items()})
             attributes = setting.known[key]
         if op.blocks:
-            reducer = kind in _TAKES_REDUCER and stablehlo_collectives.read_reducer(
-                op, op.operands[0]
-            )
+            reducer = kind in _TAKES_REDUCER and read_reducer(op, op.operands[0])
             if not reducer:
                 return Reading(attributes, pinned="it has regions")
             attributes = Attributes(attributes, by=reducer)
@@ -216,11 +215,9 @@ class StableHlo(Dialect):
 
 def _reshape(emitter: Emitter, value: Any, shape: tuple[int, ...], like: Type) -> Any:
     kind = tensor(shape, like.dtype)
-    return (
-        value
-        if value.type == emitter.type(kind)
-        else emitter.value("stablehlo.reshape", [value], kind)
-    )
+    if value.type == emitter.type(kind):
+        return value
+    return emitter.value("stablehlo.reshape", [value], kind)
 
 
 def _swap_outer(emitter: Emitter, value: Any, kind: Type, first: int, second: int) -> Any:
@@ -253,24 +250,14 @@ def _create(
 ) -> Any:
     if kind == "constant":
         assert result is not None
-        return emitter.from_text(
-            f"%0 = stablehlo.constant {dense_text(attributes['value'], result)}"
-        )
-    spelled = {
-        name: _spell(emitter, kind, name, value)
-        for name, value in attributes.items()
-        if name != "by"
-    }
-    op = emitter.op(
-        f"stablehlo.{kind}",
-        operands,
-        [result] if result else None,
-        spelled,
-        int("by" in attributes),
-    )
+        value = dense_text(attributes["value"], result)
+        return emitter.from_text(f"%0 = stablehlo.constant {value}")
+    spelled = {n: _spell(emitter, kind, n, value) for n, value in attributes.items() if n != "by"}
+    results = [result] if result else None
+    op = emitter.op(f"stablehlo.{kind}", operands, results, spelled, int("by" in attributes))
     if "by" in attributes:
         assert result is not None
-        stablehlo_collectives.fill_reducer(emitter, op, attributes["by"], result.dtype)
+        fill_reducer(emitter, op, attributes["by"], result.dtype)
     return op
 
 
@@ -280,9 +267,7 @@ def _checked_type(
 ) -> Type | str:
     """Build the op on its own and let MLIR type and verify it. A str says what was wrong."""
     emitter = scratch_emitter("types")
-    emitter.point = False
-    holder = emitter.op("scratch.holder", [], [], regions=1)
-    block = emitter.block(holder.regions[0], operands)
+    block = emitter.detached_block(operands)
     emitter.point = ir.InsertionPoint(block)
     if kind == "reduce" and type(attributes["dimensions"]) is tuple:
         kept = [n for i, n in enumerate(operands[0].dims) if i not in attributes["dimensions"]]
@@ -298,4 +283,4 @@ def _checked_type(
     finally:
         handler.detach()
         emitter.point = False
-        holder.erase()
+        block.owner.erase()

@@ -1,4 +1,4 @@
-"""Reading and spelling StableHLO's collectives, and the reducers they share with `reduce`."""
+"""Reading and spelling StableHLO's collectives."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,23 +6,25 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from ruleengine.dialects import meshes
+from ruleengine.dialects import manual, meshes
 from ruleengine.dialects.base import Reading, Setting, annotated, generated_table
 from ruleengine.dialects.collectives import (
     COLLECTIVES,
-    REDUCERS,
     Reducer,
     as_seen_by,
+    as_written,
     dense_table,
     mode_of,
+    table_name,
 )
+from ruleengine.dialects.reducers import fill_reducer, read_reducer
 from ruleengine.groups.grid import Mode
 from ruleengine.groups.process_groups import ProcessGroups
 from ruleengine.groups.table import Table
 from ruleengine.ir.attributes import Attributes, dense_text, to_python
 from ruleengine.ir.emit import Emitter
-from ruleengine.ir.types import DType, Type, tensor
-from ruleengine.ir.view import Op, Value, View
+from ruleengine.ir.types import Type, tensor
+from ruleengine.ir.view import Op, View
 
 _FRONTEND = "mhlo.frontend_attributes"
 _GROUP_KEY = "collective_group_key"
@@ -38,51 +40,6 @@ _KNOWN = {
 }
 
 
-def read_reducer(op: Op, operand: Value) -> str | None:
-    """The op's one region as a reducer, or None when it uses more than its arguments."""
-    if len(op.blocks) != 1:
-        return None
-    block = op.blocks[0]
-    if not block.arguments or not block.ops or block.captures:
-        return None
-    element, first = block.arguments[0].type.dtype, block.ops[0]
-    name = first.name.removeprefix("stablehlo.")
-    if (
-        len(block.ops) == 2
-        and name in REDUCERS
-        and tuple(block.arguments) in (first.operands, first.operands[::-1])
-        and block.ops[1].operands == first.results
-    ):
-        return name if element == operand.type.dtype else Reducer.widening(name, element)
-    if any(inner.blocks or _looks_beyond_operands(inner.name) for inner in block.ops):
-        return None
-    copy = op.handle.clone(ip=False).operation
-    text = copy.get_asm(print_generic_op_form=True)
-    copy.erase()
-    return Reducer.custom(text[text.index("({") : text.rindex("}) ") + 2], element)
-
-
-def _looks_beyond_operands(name: str) -> bool:
-    kind = name.removeprefix("stablehlo.")
-    return kind == name or kind in COLLECTIVES or kind.endswith(("_id", "_call", "rng"))
-
-
-def fill_reducer(emitter: Emitter, op: Any, reducer: str, element: DType) -> None:
-    name = reducer.op if isinstance(reducer, Reducer) else reducer
-    if name is None:
-        holder = emitter.parsed(f'"stablehlo_region.holder"() {reducer} : () -> ()')
-        holder.regions[0].blocks[0].append_to(op.regions[0])
-        for inner in op.regions[0].blocks[0].operations:
-            inner.location = emitter.location
-        return
-    scalar = tensor((), element)
-    block = emitter.block(op.regions[0], (scalar, scalar))
-    outer, emitter.point = emitter.point, ir.InsertionPoint(block)
-    total = emitter.value(f"stablehlo.{name}", list(block.arguments), scalar)
-    emitter.op("stablehlo.return", [total], ())
-    emitter.point = outer
-
-
 def channel_of(op: Op) -> int:
     attr = op.attribute("channel_handle")
     try:
@@ -96,16 +53,12 @@ def last_channel(view: View) -> int:
     return max(map(channel_of, view.named(*names)), default=0)
 
 
-def _table_name(kind: str) -> str:
-    return "source_target_pairs" if kind == "collective_permute" else "replica_groups"
-
-
 def _groups(op: Op, kind: str, attr: Any, mode: Mode, setting: Setting) -> tuple[Table, Any]:
     module, pairs = op.block.module, kind == "collective_permute"
     key = (attr, mode, pairs, module)
     if key not in setting.known:
         grid = setting.grid(module)
-        if not isinstance(attr, ir.DenseElementsAttr) and "replica_group_mesh_axes" in str(attr):
+        if meshes.names_axes(attr):
             table = meshes.mesh_axes_table(op, attr, mode, grid)
         else:
             table = dense_table(attr, mode, grid)
@@ -116,30 +69,19 @@ def _groups(op: Op, kind: str, attr: Any, mode: Mode, setting: Setting) -> tuple
 
 def read(op: Op, kind: str, index: int, setting: Setting) -> Reading:
     present = op.handle.attributes
-    table, channel = op.attribute(_table_name(kind)), channel_of(op) > 0
+    table, channel = op.attribute(table_name(kind)), channel_of(op) > 0
     global_ids = "use_global_device_ids" in present
     reducer = read_reducer(op, op.operands[index]) if index < len(op.operands) else None
     dimensions = tuple([op.attribute(name) for name in _DIMENSIONS[kind]])
     counts = len(op.operands) - ("has_dynamic_root" in present), len(op.results)
     key = (kind, table, channel, global_ids, reducer, dimensions, counts, op.block.module)
     if key not in setting.known:
-        mode = mode_of(kind, channel, global_ids)
-        as_written, groups = _groups(op, kind, table, mode, setting)
-        numbers = {
-            n: a.value
-            for n, a in zip(_DIMENSIONS[kind], dimensions)
-            if isinstance(a, ir.IntegerAttr)
-        }
-        written = Attributes(
-            {_table_name(kind): as_written},
-            has_channel=channel,
-            use_global_device_ids=global_ids,
-            operand_count=counts[0],
-            result_count=counts[1],
-        )
-        if "split_count" in numbers:
-            written["split_count"] = numbers.pop("split_count")
-        attributes = Attributes(numbers)
+        ids, groups = _groups(op, kind, table, mode_of(kind, channel, global_ids), setting)
+        written = as_written(kind, ids, channel, global_ids, *counts)
+        attributes = Attributes()
+        for name, number in zip(_DIMENSIONS[kind], dimensions):
+            if isinstance(number, ir.IntegerAttr):
+                (written if name == "split_count" else attributes)[name] = number.value
         if groups is not None:
             attributes["over"] = as_seen_by(kind, reducer, groups)
         if reducer is not None:
@@ -166,8 +108,8 @@ def _pinned(op: Op, kind: str, attributes: Attributes, setting: Setting) -> str:
         return annotated([name for name in names if name not in _KNOWN[kind]])
     key = ("partly automatic", op.block)
     if key not in setting.known:
-        manual = next((o for o in op.ancestors() if o.name == "sdy.manual_computation"), None)
-        setting.known[key] = manual is not None and meshes.is_partly_automatic(manual)
+        outer = next((o for o in op.ancestors() if o.name == manual.MANUAL), None)
+        setting.known[key] = outer is not None and manual.is_partly_automatic(outer)
     return "XLA has yet to partition its operand along other axes" if setting.known[key] else ""
 
 
@@ -185,7 +127,7 @@ def emit(
     spelled: dict[str, Any] = {
         n: f"{attributes[n]} : i64" for n in _DIMENSIONS[kind] if n in attributes
     }
-    spelled[_table_name(kind)] = _spell_groups(kind, groups, peers, setting)
+    spelled[table_name(kind)] = _spell_groups(kind, groups, peers, setting)
     if kind == "all_to_all":
         spelled["split_count"] = f"{groups.size} : i64"
     if groups.mode != Mode.CROSS_REPLICA:
@@ -205,12 +147,9 @@ def emit(
 
 def _spell_groups(kind: str, groups: ProcessGroups, peers: Sequence[Op], setting: Setting) -> Any:
     """As a matched op spelled the same groups, so mesh axes stay mesh axes; or else densely."""
-    for op in peers[:4]:
-        if (
-            op.name == f"stablehlo.{kind}"
-            and read(op, kind, 0, setting).attributes["over"] is groups
-        ):
-            return op.attribute(_table_name(kind))
+    for op in (op for op in peers[:4] if op.name == f"stablehlo.{kind}"):
+        if read(op, kind, 0, setting).attributes["over"] is groups:
+            return op.attribute(table_name(kind))
     return dense_text(groups.rows, tensor(groups.rows.shape, "i64"))
 
 

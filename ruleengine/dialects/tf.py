@@ -1,15 +1,12 @@
-"""TensorFlow's dialect, with DTensor's all-reduce. Ops that StableHLO also has go by its names."""
+"""TensorFlow's dialect. Ops that StableHLO also has go by its names."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-from jaxlib.mlir import ir
 
-from ruleengine.dialects import collectives
+from ruleengine.dialects import collectives, dtensor
 from ruleengine.dialects.base import (
     Dialect,
     IllTypedError,
@@ -21,18 +18,14 @@ from ruleengine.dialects.base import (
     generated_table,
 )
 from ruleengine.dialects.stablehlo import StableHlo
+from ruleengine.dialects.tf_constants import emit_constant, emit_integers, integers_at
 from ruleengine.errors import UnknownError
-from ruleengine.groups.grid import MAX_DEVICES, Grid, Mode
-from ruleengine.groups.process_groups import ProcessGroups
-from ruleengine.groups.table import Table
 from ruleengine.ir.attributes import (
     NO_ATTRIBUTES,
     Attributes,
     Dense,
     Verbatim,
     constant_value,
-    dense_text,
-    to_array,
     to_python,
 )
 from ruleengine.ir.emit import Emitter
@@ -54,53 +47,30 @@ _ELEMENTWISE = {
     "negate": ("tf.Neg", 1, _NUMBERS),
 }
 _OTHERS = {
-    "all_reduce": ("tf.DTensorAllReduce", collectives.COLLECTIVES["all_reduce"]),
+    "all_reduce": (dtensor.ALL_REDUCE, collectives.COLLECTIVES["all_reduce"]),
     "constant": ("tf.Const", Signature(0, required=("value",))),
     "convert": ("tf.Cast", Signature(1)),
     "reshape": ("tf.Reshape", Signature(1)),
     "transpose": ("tf.Transpose", Signature(1, required=("permutation",))),
     "slice": ("tf.Slice", Signature(1, required=("start_indices", "limit_indices", "strides"))),
 }
-_KINDS = {row[0]: kind for kind, row in (_ELEMENTWISE | _OTHERS).items()} | {
-    "tf.Add": "add",
-    "tf.AddN": "add",
-    "tf.RealDiv": "divide",
-}
-_FIRST_OPERAND_ONLY = frozenset({"tf.DTensorAllReduce", "tf.Reshape", "tf.Transpose", "tf.Slice"})
+_NAMES = {kind: row[0] for kind, row in (_ELEMENTWISE | _OTHERS).items()}
+_SYNONYMS = {"tf.Add": "add", "tf.AddN": "add", "tf.RealDiv": "divide"}
+_KINDS = {name: kind for kind, name in _NAMES.items()} | _SYNONYMS
 
-_REDUCERS = {
-    "Add": "add",
-    "Mul": "multiply",
-    "Max": "maximum",
-    "Min": "minimum",
-    "Any": "or",
-    "All": "and",
-    "Mean": "mean",
+# What rules see as attributes, and TensorFlow takes as constants after the first operand.
+_AS_OPERANDS = {
+    "all_reduce": ("over",),
+    "reshape": ("shape",),
+    "transpose": ("permutation",),
+    "slice": ("start_indices", "shape"),
 }
-_REDUCE_OPS = {reducer: name for name, reducer in _REDUCERS.items()}
 
 _STRUCTURE = frozenset(
     {"tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion", "tf.Yield"}
     | {"tf_device.cluster", "tf_device.return"}
 )
 _INHERITED = ("_layout", "_global_shape")
-_NOT_CONSTANT = "its group assignment is not a constant"
-
-
-def _constant(value: Value) -> Any:
-    """The attribute of the constant that a value is, looking through `tf.Identity`."""
-    for _ in range(16):
-        if value.op is None or value.op.name != "tf.Identity" or not value.op.operands:
-            break
-        value = value.op.operands[0]
-    return value.op.attribute("value") if value.op and value.op.name == "tf.Const" else None
-
-
-def _integers(op: Op, operand: int) -> tuple[int, ...]:
-    attr = _constant(op.operands[operand]) if operand < len(op.operands) else None
-    if not isinstance(attr, ir.DenseIntElementsAttr) or len(attr) > 64:
-        raise UnknownError("an operand that shapes its result is not a constant")
-    return tuple(to_array(attr).reshape(-1).tolist())
 
 
 class TensorFlow(Dialect):
@@ -108,9 +78,6 @@ class TensorFlow(Dialect):
     prefixes = ("tf", "tf_device")
     loop = "tf.WhileRegion"
     pack_multiple = 1024  # As in TensorFlow's own pass: XLA skips a relayout at such sizes.
-    constant_operands = MappingProxyType(
-        {"all_reduce": 1, "reshape": 1, "transpose": 1, "slice": 2}
-    )
 
     def kind(self, op_name: str) -> str:
         return _KINDS.get(op_name, op_name)
@@ -129,25 +96,15 @@ class TensorFlow(Dialect):
         return op.name in _STRUCTURE or op.name.removeprefix("tf.") in generated_table("tf")
 
     def operands(self, op: Op, index: int) -> Sequence[Value]:
-        return op.operands[:1] if op.name in _FIRST_OPERAND_ONLY else op.operands
+        return op.operands[:1] if _KINDS.get(op.name) in _AS_OPERANDS else op.operands
 
     def read(self, op: Op, index: int, setting: Setting) -> Reading:
         row = generated_table("tf").get(op.name[3:])
         if row is None or len(op.results) != 1 or len(op.operands) < row["operands"]:
             return Reading(pinned="it has effects, or several results")
-        present = op.handle.attributes
-        pinned = annotated(
-            [
-                name
-                for name in present.keys()  # noqa: SIM118
-                if name not in row["attributes"]
-                and name not in _INHERITED
-                and not (name == "device" and to_python(present[name]) == "")
-                and not (name[0] in "TN" and name != "Truncate")  # Derived from the types.
-            ]
-        )
-        if op.name == "tf.DTensorAllReduce":
-            reading = self._read_all_reduce(op, setting)
+        pinned = annotated(_unknown_attributes(op, row))
+        if op.name == dtensor.ALL_REDUCE:
+            reading = dtensor.read(op, setting)
             return reading._replace(pinned=pinned) if pinned else reading
         try:
             return Reading(self._attributes(op, row), pinned=pinned)
@@ -164,9 +121,9 @@ class TensorFlow(Dialect):
         if kind == "convert" and "Truncate" in found and to_python(found["Truncate"]):
             raise UnknownError("it truncates rather than rounds")
         if kind == "transpose":
-            return Attributes(permutation=_integers(op, 1))
+            return Attributes(permutation=integers_at(op, 1))
         if kind == "slice":
-            starts = _integers(op, 1)
+            starts = integers_at(op, 1)
             limits = tuple(start + size for start, size in zip(starts, op.results[0].type.dims))
             return Attributes(
                 start_indices=starts, limit_indices=limits, strides=(1,) * len(starts)
@@ -174,49 +131,6 @@ class TensorFlow(Dialect):
         if kind != op.name:
             return NO_ATTRIBUTES
         return Attributes({name: to_python(attr) for name, attr in found.items()})
-
-    def _read_all_reduce(self, op: Op, setting: Setting) -> Reading:
-        spelled = [op.attribute(name) for name in ("reduce_op", "device_type", "_layout")]
-        key = (op.operands[1], *spelled)
-        if key not in setting.known:
-            table, groups = self._groups(_constant(op.operands[1]), setting)
-            reduce_op, device_type, layout = (
-                "" if a is None else str(to_python(a)) for a in spelled
-            )
-            attributes = Attributes(by=_REDUCERS.get(reduce_op, reduce_op))
-            if groups is not None:
-                placement = (device_type, layout.partition("mesh:")[2].rstrip('"]>'))
-                attributes["over"] = setting.known.setdefault(
-                    (groups, placement), replace(groups, placement=placement)
-                )
-            pinned = (
-                ""
-                if groups
-                else "its groups cannot be resolved"
-                if table.constant
-                else _NOT_CONSTANT
-            )
-            if reduce_op not in _REDUCERS:
-                pinned = f"its reduce_op '{reduce_op}' is not known"
-            written = Attributes(replica_groups=table, operand_count=1, result_count=1)
-            setting.known[key] = Reading(attributes, written, pinned)
-        reading: Reading = setting.known[key]
-        return reading
-
-    def _groups(self, attr: Any, setting: Setting) -> tuple[Table, ProcessGroups | None]:
-        key = ("assignment", attr)
-        if key not in setting.known:
-            mode, topology = Mode.FLATTENED_IDS, setting.topology
-            table = Table(None, mode, None, problem=_NOT_CONSTANT, constant=False)
-            if attr is not None:
-                table = collectives.dense_table(attr, mode, None)
-            if table.entries is not None and 0 < table.entries.size <= MAX_DEVICES:
-                count = topology.num_cores if topology else table.entries.size
-                table = collectives.dense_table(attr, mode, setting.given_grid or Grid(count))
-            groups = None if table.grid is None else ProcessGroups.resolve(table, topology)
-            setting.known[key] = table, groups and groups.unordered
-        found: tuple[Table, ProcessGroups | None] = setting.known[key]
-        return found
 
     def infer(
         self, kind: str, operands: tuple[Type, ...], attributes: Attributes, hint: Type
@@ -234,12 +148,7 @@ class TensorFlow(Dialect):
             except ValueError as error:
                 raise IllTypedError(str(error)) from None
         if kind == "all_reduce":
-            reducer, groups = attributes["by"], attributes["over"]
-            if reducer not in _REDUCE_OPS or first.dtype.is_bool != (reducer in ("and", "or")):
-                raise IllTypedError(f"DTensor cannot reduce {first.dtype} by {reducer}")
-            if not isinstance(groups, ProcessGroups) or (groups.rows < 0).any():
-                raise IllTypedError("DTensor needs groups of one size")
-            return first
+            return dtensor.result_type(first, attributes)
         if kind == "convert":
             return tensor(first.dims, hint.dtype)
         if kind == "reshape":
@@ -263,21 +172,19 @@ class TensorFlow(Dialect):
         setting: Setting,
     ) -> Any:
         if kind == "constant":
-            return _emit_constant(emitter, attributes["value"], result)
+            return emit_constant(emitter, attributes["value"], result)
         if kind == "all_reduce":
-            return _emit_all_reduce(emitter, operands[0], attributes, result, sources)
-        name = (_ELEMENTWISE | _OTHERS).get(kind, (kind,))[0]
-        if kind != name:
-            lists: dict[str, list[Any]] = {
-                "reshape": [result.dims],
-                "transpose": [attributes.get("permutation")],
-                "slice": [attributes.get("start_indices"), result.dims],
-            }
-            extra = [_emit_integers(emitter, values) for values in lists.get(kind, ())]
+            return dtensor.emit(emitter, operands[0], attributes, result, sources)
+        if kind in _NAMES:
+            lists = attributes | {"shape": result.dims}
+            extra = [emit_integers(emitter, lists[name]) for name in _AS_OPERANDS.get(kind, ())]
             truncate = {"Truncate": "false"} if kind == "convert" else None
-            return emitter.value(name, [*operands, *extra], result, truncate)
+            return emitter.value(_NAMES[kind], [*operands, *extra], result, truncate)
         spelled = {key: _spell(emitter, value) for key, value in attributes.items()}
-        return emitter.value(name, operands, result, spelled)
+        return emitter.value(kind, operands, result, spelled)
+
+    def constant_operands(self, kind: str) -> int:
+        return len(_AS_OPERANDS.get(kind, ()))
 
     def inherit(self, new: Any, old: Op) -> None:
         present = new.owner.attributes
@@ -297,14 +204,13 @@ class TensorFlow(Dialect):
         flat = []
         for value, (kind, _) in zip(values, pieces):
             if len(kind.dims) != 1:
-                flatten = flatten or _emit_integers(emitter, [-1])
-                value = emitter.value(
-                    "tf.Reshape", [value, flatten], tensor((kind.size,), kind.dtype)
-                )
+                flatten = flatten or emit_integers(emitter, [-1])
+                vector = tensor((kind.size,), kind.dtype)
+                value = emitter.value("tf.Reshape", [value, flatten], vector)
             flat.append(value)
         if padding := result.size - sum(piece.type.size for piece in pieces):
-            flat.append(_emit_constant(emitter, 0, tensor((padding,), result.dtype)))
-        axis = _emit_constant(emitter, 0, tensor((), "i32"))
+            flat.append(emit_constant(emitter, 0, tensor((padding,), result.dtype)))
+        axis = emit_constant(emitter, 0, tensor((), "i32"))
         return emitter.value("tf.ConcatV2", [*flat, axis], result)
 
     def unpack(
@@ -315,8 +221,8 @@ class TensorFlow(Dialect):
             sizes.append(padding)
         operands = [
             buffer,
-            _emit_integers(emitter, sizes),
-            _emit_constant(emitter, 0, tensor((), "i32")),
+            emit_integers(emitter, sizes),
+            emit_constant(emitter, 0, tensor((), "i32")),
         ]
         split = emitter.op("tf.SplitV", operands, [tensor((size,), kind.dtype) for size in sizes])
         shapes: dict[tuple[int, ...], Any] = {}
@@ -324,10 +230,21 @@ class TensorFlow(Dialect):
         for value, (piece, _) in zip(split.results, pieces):
             if len(piece.dims) != 1:
                 if piece.dims not in shapes:
-                    shapes[piece.dims] = _emit_integers(emitter, piece.dims)
+                    shapes[piece.dims] = emit_integers(emitter, piece.dims)
                 value = emitter.value("tf.Reshape", [value, shapes[piece.dims]], piece)
             values.append(value)
         return values
+
+
+def _unknown_attributes(op: Op, row: dict[str, Any]) -> list[str]:
+    return [
+        name
+        for name in op.handle.attributes.keys()  # noqa: SIM118
+        if name not in row["attributes"]
+        and name not in _INHERITED
+        and not (name == "device" and op.get(name) == "")
+        and not (name[0] in "TN" and name != "Truncate")  # Derived from the types.
+    ]
 
 
 def _spell(emitter: Emitter, value: Any) -> Any:
@@ -338,31 +255,3 @@ def _spell(emitter: Emitter, value: Any) -> Any:
     if isinstance(value, float):
         return f"{value:.9e} : f32"
     return str(list(value) if isinstance(value, tuple) else value).lower()
-
-
-def _emit_constant(emitter: Emitter, value: Any, kind: Type) -> Any:
-    text = f'%0 = "tf.Const"() {{value = {dense_text(value, kind)}}} : () -> {kind}'
-    return emitter.from_text(text).result
-
-
-def _emit_integers(emitter: Emitter, values: Any) -> Any:
-    return _emit_constant(emitter, np.array(values, np.int64), tensor((len(values),), "i64"))
-
-
-def _emit_all_reduce(
-    emitter: Emitter, operand: Any, attributes: Attributes, result: Type, sources: Sequence[Op]
-) -> Any:
-    groups: ProcessGroups = attributes["over"]
-    assignment = _emit_constant(emitter, groups.rows, tensor(groups.rows.shape, "i32"))
-    device_type, mesh = groups.placement
-    spelled = {
-        "device_type": emitter.string(device_type),
-        "reduce_op": emitter.string(_REDUCE_OPS[attributes["by"]]),
-    }
-    first = next((op for op in sources if op.name == "tf.DTensorAllReduce"), None)
-    if first is not None and (layout := first.attribute("_layout")) is not None:
-        spelled["_layout"] = layout
-    elif mesh:
-        specs = "unsharded," * len(result.dims)
-        spelled["_layout"] = emitter.attribute(f'["sharding_specs:{specs} mesh:{mesh}"]')
-    return emitter.value("tf.DTensorAllReduce", [operand, assignment], result, spelled)

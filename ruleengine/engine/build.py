@@ -15,7 +15,7 @@ from ruleengine.engine.terms import Firing, Term
 from ruleengine.errors import UnknownError
 from ruleengine.groups.process_groups import ProcessGroups
 from ruleengine.ir.attributes import NO_ATTRIBUTES, Attributes, Dense
-from ruleengine.ir.types import DType, Type, dtype, tensor
+from ruleengine.ir.types import DType, Type, tensor
 from ruleengine.ir.view import Block
 from ruleengine.language.expressions import BUILD
 from ruleengine.language.patterns import Bindings
@@ -81,27 +81,22 @@ class Builder:
         if not all([type(term) is Term for term in terms]):
             terms = self._with_constants(kind, terms, hint)
         if kind in COLLECTIVES and isinstance(groups := given.get("over"), ProcessGroups):
-            given["over"] = as_seen_by(kind, given.get("by"), groups)
+            given["over"] = self._groups(kind, given.get("by"), groups)
         if kind == "constant" and not isinstance(given.get("value"), Dense):
             given["value"] = _fitted(given.get("value"), hint.dtype)
         attributes = Attributes(given) if given else NO_ATTRIBUTES
         if kind == OVER_TRIPS:
             return self._new(kind, terms, attributes, terms[0].type)
-        signature = self.dialect.signatures[kind]
-        if (
-            any(name not in given for name in signature.required)
-            or any(
-                name not in signature.required and name not in signature.optional for name in given
-            )
-            or len(terms) < signature.operands
-            or (len(terms) > signature.operands and not signature.variadic)
-            or (not terms and signature.variadic)
-        ):
+        if not self.dialect.signatures[kind].takes(len(terms), given):
             raise IllTypedError(f"{kind} cannot take {len(terms)} operands and {', '.join(given)}")
         types = tuple([term.type for term in terms])
         if self.dialect.static_only and not all([kind.static for kind in types]):
             raise IllTypedError("an operand's shape is dynamic")
         return self._new(kind, terms, attributes, self.dialect.infer(kind, types, attributes, hint))
+
+    def _groups(self, kind: str, reducer: Any, groups: ProcessGroups) -> ProcessGroups:
+        """The form in which a new collective holds its groups, so that equal ops look equal."""
+        return as_seen_by(kind, reducer, groups)
 
     def _hint(self, operands: Sequence[Any]) -> Type:
         """The type from which an op takes the shape or dtype that nothing else gives it."""
@@ -119,9 +114,8 @@ class Builder:
     def _with_constants(self, kind: str, operands: Sequence[Any], hint: Type) -> tuple[Term, ...]:
         """A number among operands becomes a constant of the type that its neighbours call for."""
         first_scalar = _SCALARS_FROM.get(kind, len(operands))
-        tensors = [
-            o for o in operands[kind.endswith("select") : first_scalar] if isinstance(o, Term)
-        ]
+        alike = operands[1 if kind.endswith("select") else 0 : first_scalar]
+        tensors = [operand for operand in alike if isinstance(operand, Term)]
         like = tensors[-1].type if tensors else hint
         scalar = tensor((), "i32" if kind.startswith("dynamic_") else like.dtype)
         scalar = next((o.type for o in operands[first_scalar:] if isinstance(o, Term)), scalar)
@@ -189,9 +183,8 @@ def _fitted(number: Any, element: DType) -> Any:
     if not isinstance(number, int | float):
         raise TypeError(f"expected a tensor or a number, not {number!r}")
     if element.is_float or element.is_complex:
-        real = dtype(element[8:-1]) if element.is_complex else element
         with np.errstate(all="ignore"):
-            return float(np.array(float(number)).astype(real.numpy()))
+            return float(np.array(float(number)).astype(element.part.numpy()))
     if number % 1 != 0 or (element.is_bool and number not in (0, 1)):
         raise IllTypedError(f"{number} is not a value of {element}")
     if element.is_bool:

@@ -51,9 +51,9 @@ class Collection:
             root = terms[0]
             assert root.op is not None
             members = by_block.setdefault(root.block, {})
-            if root.op.position not in members and (
-                member := self._member(variant, root, bindings)
-            ):
+            if root.op.position in members:
+                continue
+            if member := self._member(variant, root, bindings):
                 members[root.op.position] = member
                 self.refusals.pop(root, None)
         for block, members in by_block.items():
@@ -62,11 +62,8 @@ class Collection:
     def _member(self, variant: Variant, root: Term, bindings: Bindings) -> _Member | None:
         assert root.op is not None
         try:
-            key = (
-                variant,
-                root.block,
-                *[self._comparable(same(bindings)) for same in variant.same],
-            )
+            shared = [self._comparable(same(bindings)) for same in variant.same]
+            key = (variant, root.block, *shared)
             if key not in self._limits:
                 self._limits[key] = {name: e.number(bindings) for name, e in variant.limits.items()}
         except UnknownError as error:
@@ -86,13 +83,10 @@ class Collection:
                 return None
         return _Member(variant, root, root.op, bindings, key, size)
 
-    def _comparable(self, value: Any) -> Hashable:
+    def _comparable(self, value: Any) -> Any:
         if type(value) is Term:
             return (Term, self.plan.graph.find(value))
-        comparable: Hashable = (
-            tuple(map(self._comparable, value)) if type(value) is tuple else identity(value)
-        )
-        return comparable
+        return tuple(map(self._comparable, value)) if type(value) is tuple else identity(value)
 
     def _collect(self, block: Block, members: dict[int, _Member]) -> None:
         numbers: dict[Hashable, int] = {}
@@ -137,9 +131,7 @@ class Collection:
             bucket: list[_Member] = []
             total = 0
             for member in run:
-                span = slice(
-                    bucket[0].op.position if bucket else member.op.position, member.op.position
-                )
+                span = slice((bucket[0] if bucket else member).op.position, member.op.position)
                 full = total + member.size > cap
                 if "memory" in limits and not full:
                     full = early[span].max(initial=0) + member.term.bytes > limits["memory"]

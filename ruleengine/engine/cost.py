@@ -17,10 +17,9 @@ _WEIGHTS = {
     **dict.fromkeys(("broadcast_in_dim", "broadcast", "partition_id", "replica_id"), 0.0),
     "multiply": 1.25,
     **dict.fromkeys(("divide", "remainder", "sqrt", "rsqrt", "cbrt", "dot", "dot_general"), 3.0),
-    **dict.fromkeys(
-        ("exponential", "exponential_minus_one", "log", "log_plus_one", "logistic"), 4.0
-    ),
-    **dict.fromkeys(("power", "sine", "cosine", "tan", "tanh", "atan2", "convolution"), 4.0),
+    **dict.fromkeys(("exponential", "exponential_minus_one", "log", "log_plus_one"), 4.0),
+    **dict.fromkeys(("logistic", "power", "sine", "cosine", "tan", "tanh", "atan2"), 4.0),
+    "convolution": 4.0,
 }
 _READS_ONLY_ITS_RESULT = ("slice", "dynamic_slice", "gather")
 
@@ -84,6 +83,6 @@ def cost(term: Term, target: Target) -> int:
     frequencies = term.graph.frequencies
     total = once(term, target) * frequencies.of(block).times
     if term.is_new and term.dialect:  # Writing it makes constants: its attributes, or a sum's zero.
-        constants = term.dialect.constant_operands.get(term.kind, term.kind == OVER_TRIPS)
+        constants = term.dialect.constant_operands(term.kind) + (term.kind == OVER_TRIPS)
         total += constants and constants * frequencies.of(term.block).times
     return total

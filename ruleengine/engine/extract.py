@@ -5,6 +5,7 @@ move can form a cycle.
 """
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.engine.plan import Plan
@@ -74,18 +75,14 @@ class Extraction:
         for term in (*graph.collectives, *roots):
             flow = plan.cost(term) + sum([estimates.get(operand, 0) for operand in term.operands])
             estimates[term] = flow / max(plan.uses(term), 1)
-        proposed = sorted(
-            (t for terms in graph.proposed.values() for t in terms), key=lambda t: t.id
-        )
+        proposed = sorted(chain(*graph.proposed.values()), key=lambda term: term.id)
         for _ in range(2):
             for term in proposed:
                 inputs = (
                     self._best.get((graph.find(o), o.block), o) if o.is_new else o
                     for o in term.operands
                 )
-                estimate = (
-                    plan.cost(term) + 1 + sum([estimates.get(operand, 0) for operand in inputs])
-                )
+                estimate = plan.cost(term) + 1 + sum([estimates.get(each, 0) for each in inputs])
                 if term.firing and term.firing.variant.name in self.forced:
                     estimate = 0
                 estimates[term] = estimate
@@ -192,15 +189,7 @@ class Extraction:
                 continue
             form, anchor = forms[key]
             operands = tuple([done[site] for site in _operand_sites(form, anchor)])
-            copy = graph.new(
-                form.kind,
-                form.dialect,
-                form.block,
-                operands,
-                form.attributes,
-                form.type,
-                form.firing,
-            )
+            copy = graph.copy(form, operands)
             after = root.block.ops[root.op.position + 1]
             if form.kind == OVER_TRIPS or any([plan.anchors.get(o) is after for o in operands]):
                 anchor = after if form.block is root.block else anchor

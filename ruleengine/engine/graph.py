@@ -112,6 +112,12 @@ class Graph:
         term.written, term.pinned, term.firing = NO_ATTRIBUTES, "", firing
         return term
 
+    def copy(self, term: Term, operands: tuple[Term, ...]) -> Term:
+        """A new term that differs from another only in its operands."""
+        return self.new(
+            term.kind, term.dialect, term.block, operands, term.attributes, term.type, term.firing
+        )
+
     def build(
         self,
         kind: str,
@@ -139,10 +145,8 @@ class Graph:
     def members(self, term: Term) -> list[Term]:
         return self._members.get(self.find(term)) or [term]
 
-    def merge(self, a: Term, b: Term) -> bool:
-        """Record that two terms are equal. Returns whether that is news."""
-        if self.find(a) == self.find(b):
-            return False
+    def merge(self, a: Term, b: Term) -> None:
+        """Record that two terms of different classes are equal."""
         if len(self.members(a)) < len(self.members(b)):
             a, b = b, a
         keep, drop, moved = self.find(a), self.find(b), self.members(b)
@@ -154,4 +158,3 @@ class Graph:
             self._leader[term.id] = keep
         if drop in self.alternatives:
             self.alternatives.setdefault(keep, {}).update(self.alternatives.pop(drop))
-        return True

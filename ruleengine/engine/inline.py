@@ -6,7 +6,6 @@ from typing import Any
 
 from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.dialects.registry import classify
-from ruleengine.ir.attributes import to_python
 from ruleengine.ir.view import Op, Place, View
 
 MAX_GROWTH = 500_000
@@ -15,14 +14,8 @@ MAX_GROWTH = 500_000
 _SMALL = 32
 # Properties of unregistered ops cannot be listed, only asked for by name.
 _SYMBOL_PROPERTIES = (
-    "f",
-    "func",
-    "callee",
-    "cond",
-    "body",
-    "then_branch",
-    "else_branch",
-    "branches",
+    *("f", "func", "callee", "cond", "body"),
+    *("then_branch", "else_branch", "branches"),
 )
 _PLAIN_FUNCTION = {"sym_name", "sym_visibility", "function_type"}
 
@@ -85,9 +78,8 @@ class CallGraph:
             if len(homes) > 1 or len(set(locations)) < len(locations):
                 needed.update(*homes)
         for caller in self.callees_first:
-            if caller in chosen and any(
-                callee in needed for _, callee in self.calls.get(caller, ())
-            ):
+            callees = (callee for _, callee in self.calls.get(caller, ()))
+            if caller in chosen and not needed.isdisjoint(callees):
                 needed.add(caller)
         return frozenset(needed)
 
@@ -142,7 +134,7 @@ def _is_plain(call: Op, function: Op) -> bool:
         len(function.blocks) == 1
         and len(call.handle.attributes) == 1
         and names - blank == _PLAIN_FUNCTION
-        and to_python(function.attribute("sym_visibility")) == "private"
+        and function.get("sym_visibility") == "private"
     )
 
 

@@ -13,7 +13,7 @@ from ruleengine.engine.optimize import across_calls
 from ruleengine.engine.options import Options
 from ruleengine.engine.plan import Plan
 from ruleengine.engine.saturate import run_matcher, saturate
-from ruleengine.engine.screen import Match, Screen, bind, guard_refusal, numerics_refusal
+from ruleengine.engine.screen import Match, Screen, bind, refusal
 from ruleengine.engine.search import Search
 from ruleengine.engine.terms import Firing, Term
 from ruleengine.engine.validate import checked
@@ -49,15 +49,7 @@ def misses(source: Source, rule: Rule, rules: RuleSet, options: Options) -> list
     search = checked(source, rules, options)[0]
     search = across_calls(search, CallGraph(search.graph.view), rules, options)
     saturate(search, rules, options, thorough=True)
-    step: Collection | Extraction = Extraction(
-        Plan(search.graph, options.target), frozenset(), Ledger()
-    )
-    if isinstance(step, Extraction) and rule.kind is not Kind.COLLECT:
-        step.run()
-    else:
-        step = Collection(step.plan, options)
-        found = Screen(Kind.COLLECT, options.numerics).at_sites(search)
-        step.run([match for match in found if match[0].name == rule.name])
+    refusals = _refusals(rule, search, options)
     best: dict[Term, Miss] = {}
     for variant in rule.variants:
         for root, stage, ops, reason in _tries(variant, search, options):
@@ -65,15 +57,26 @@ def misses(source: Source, rule: Rule, rules: RuleSet, options: Options) -> list
                 continue
             op = next((form.op for form in (root, *root.forms) if form.op), None)
             if stage is Stage.COST and rule.kind not in (Kind.REQUIRE, Kind.SET):
-                refusals = (step.refusals.get(form) for form in root.forms)
-                reason = (
-                    f"matched, but {next(filter(None, refusals), 'another rewrite was cheaper')}"
-                )
+                causes = (refusals[form] for form in root.forms if form in refusals)
+                reason = f"matched, but {next(causes, 'another rewrite was cheaper')}"
             if op and (root not in best or (stage, ops) > (best[root].stage, best[root].ops)):
                 best[root] = Miss(stage, ops, source.position(op.place), root.kind, reason)
     return sorted(
         dict.fromkeys(best.values()), key=lambda miss: (-miss.stage, -miss.ops, miss.position)
     )
+
+
+def _refusals(rule: Rule, search: Search, options: Options) -> dict[Term, str]:
+    """Why the cost model, or a limit, turned down what was proposed for each term."""
+    plan = Plan(search.graph, options.target)
+    if rule.kind is Kind.COLLECT:
+        collection = Collection(plan, options)
+        found = Screen(Kind.COLLECT, options.numerics).at_sites(search)
+        collection.run([match for match in found if match[0].name == rule.name])
+        return collection.refusals
+    extraction = Extraction(plan, frozenset(), Ledger())
+    extraction.run()
+    return extraction.refusals
 
 
 def _tries(
@@ -90,9 +93,7 @@ def _tries(
                 yield root, Stage.SHAPE, len(terms), why
             elif why := bind(variant, pattern, terms, bindings):
                 yield root, Stage.ATTRIBUTES, len(terms), why
-            elif why := guard_refusal(variant.guards, bindings) or numerics_refusal(
-                variant, terms, options.numerics
-            ):
+            elif why := refusal(variant, pattern, terms, options.numerics):
                 yield root, Stage.GUARDS, len(terms), why
             else:
                 yield _built((variant, terms, bindings))
@@ -118,10 +119,7 @@ def _descend(pattern: Call, term: Term) -> tuple[list[Term], str]:
             return terms, f"this {term.kind} has {len(term.operands)} operands"
         operand = term.operands[index]
         tries = [_descend(inner, form) for form in operand.forms if form.kind == inner.kind]
-        missing: tuple[list[Term], str] = (
-            [],
-            f"operand {index} of {term.kind} is {operand.kind}, not {inner}",
-        )
-        found, failed = max(tries, key=lambda t: (not t[1], len(t[0])), default=missing)
+        tries.append(([], f"operand {index} of {term.kind} is {operand.kind}, not {inner}"))
+        found, failed = max(tries, key=lambda t: (not t[1], len(t[0])))
         terms, why = terms + found, why or failed
     return terms, why

@@ -6,6 +6,7 @@ import time
 from jaxlib.mlir import ir
 
 from ruleengine.engine.annotate import annotate
+from ruleengine.engine.budget import Stop
 from ruleengine.engine.build import PACK
 from ruleengine.engine.collect import Collection
 from ruleengine.engine.extract import Extraction, Ledger
@@ -13,11 +14,11 @@ from ruleengine.engine.inline import CallGraph
 from ruleengine.engine.lowering.lower import lower, lowers
 from ruleengine.engine.options import Options
 from ruleengine.engine.plan import Plan
-from ruleengine.engine.saturate import Stop, saturate
+from ruleengine.engine.saturate import saturate
 from ruleengine.engine.screen import Screen, refusal
 from ruleengine.engine.search import Search
 from ruleengine.engine.terms import Term
-from ruleengine.engine.trace import Change, Collective, Trace
+from ruleengine.engine.trace import Collective, Trace
 from ruleengine.engine.validate import checked, survey
 from ruleengine.engine.write import write
 from ruleengine.errors import Position, RuleError
@@ -35,7 +36,7 @@ def optimize(source: Source, rules: RuleSet, options: Options) -> tuple[ir.Modul
     seconds = options.budget.seconds
     deadline = math.inf if seconds is None else time.monotonic() + seconds
     module = search.graph.view.module
-    if lowers(rules) and any(name.startswith("lmhlo.") for name in search.graph.view.by_name):
+    if lowers(rules) and search.graph.view.of_dialect("lmhlo"):
         trace = Trace(changes=lower(source, search, rules, options), warnings=warnings)
         _verify(module, source, trace)
         return module, trace
@@ -68,49 +69,54 @@ def across_calls(search: Search, calls: CallGraph, rules: RuleSet, options: Opti
 
 
 def _transform(search: Search, rules: RuleSet, options: Options, deadline: float) -> Trace:
+    """Rewrite and merge in rounds while that gains, and then pack what is left."""
     module, target = search.graph.view.module, options.target
     trace, ledger = Trace(), Ledger()
     census = {term: Collective.of(term, target) for term in search.graph.collectives}
     trace.before = list(census.values())
-    trace.changes += map(Change.of, annotate(search) if rules.variants[Kind.SET] else ())
+    if rules.variants[Kind.SET]:
+        trace.record(annotate(search))
     # Forced rules could fire for ever, so each kind of them gets one round.
-    rewriting, merging = 1 if options.forced else MAX_ROUNDS, 1 if options.forced else MAX_ROUNDS
+    rewrites_left = merges_left = 1 if options.forced else MAX_ROUNDS
     while True:
         plan = Plan(search.graph, target)
-        step: Extraction | Collection = Extraction(plan, options.forced, ledger)
-        if rewriting and isinstance(step, Extraction):
+        extraction, merging = Extraction(plan, options.forced, ledger), Collection(plan, options)
+        if rewrites_left:
             trace.stop = saturate(search, rules, options, deadline)
-            step.run()
-            rewriting = rewriting - 1 if trace.stop in (Stop.SATURATED, Stop.ITERATIONS) else 0
-        matches = (
-            [] if step.moves else list(Screen(Kind.COLLECT, options.numerics).at_sites(search))
-        )
-        # Packing comes last, so that it is done once, on what all other rules leave.
-        if merging and not step.moves:
-            step = Collection(plan, options)
-            step.run([match for match in matches if PACK not in match[0].builds])
-            merging -= bool(step.moves)
-        if not step.moves:
-            break
-        trace.changes += map(Change.of, step.moves)
-        write(plan, step.orders if isinstance(step, Collection) else {})
+            extraction.run()
+            rewrites_left = 0 if trace.stop in (Stop.NODES, Stop.TIME) else rewrites_left - 1
+        if not extraction.moves:
+            matches = list(Screen(Kind.COLLECT, options.numerics).at_sites(search))
+            if merges_left:
+                merging.run([match for match in matches if PACK not in match[0].builds])
+            if not merging.moves:
+                break
+            merges_left -= 1
+        trace.record(extraction.moves + merging.moves)
+        write(plan, merging.orders)
         search, census = survey(module, rules, options), {}
     packing = Collection(plan, options)
     packing.run([match for match in matches if PACK in match[0].builds])
-    trace.changes += map(Change.of, packing.moves)
-    trace.packing = plan.packing()
-    kept = [term for term in search.graph.collectives if plan.counts.get(term, 1)]
-    trace.after = [census.get(term) or Collective.of(term, target) for term in kept]
-    if rules.variants[Kind.COLLECT]:
-        reasons = [packing.refusals.get(term) or _unmatched(term, rules, options) for term in kept]
-        trace.left_alone = [
-            (c, why) for c, why, term in zip(trace.after, reasons, kept) if not term.index
-        ]
-    trace.after += [
-        Collective.of(term, target) for term in plan.added() if term.kind in target.collectives
-    ]
+    trace.record(packing.moves)
+    _take_stock(trace, packing, census, rules)
     write(plan, packing.orders)
     return trace
+
+
+def _take_stock(
+    trace: Trace, packing: Collection, census: dict[Term, Collective], rules: RuleSet
+) -> None:
+    """Note the collectives that the last plan leaves, and why those that stay were not packed."""
+    plan, target = packing.plan, packing.plan.target
+    trace.packing = plan.packing()
+    for term in plan.graph.collectives:
+        if not plan.counts.get(term, 1):
+            continue
+        trace.after.append(kept := census.get(term) or Collective.of(term, target))
+        if rules.variants[Kind.COLLECT] and not term.index:
+            reason = packing.refusals.get(term) or _unmatched(term, rules, packing.options)
+            trace.left_alone.append((kept, reason))
+    trace.after += [Collective.of(t, target) for t in plan.added() if t.kind in target.collectives]
 
 
 def _unmatched(term: Term, rules: RuleSet, options: Options) -> str:

@@ -4,27 +4,12 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from ruleengine.engine.budget import Budget
 from ruleengine.engine.target import Target, load_target
 from ruleengine.errors import InputError, suggest
 from ruleengine.groups.grid import Grid
 from ruleengine.groups.slices import ReplicaToDeviceMap
-from ruleengine.language.schema import NUMERICS
-
-
-@dataclass(frozen=True)
-class Budget:
-    """When saturation gives up. What it has found by then is still used."""
-
-    nodes: int | None = None
-    """Terms that rules may add. By default 10,000, and 20 more for each op of the program."""
-    iterations: int = 30
-    seconds: float | None = 60
-    """A safety net. It is the only budget that can make two runs differ; None switches it off."""
-
-    def __post_init__(self) -> None:
-        for name, limit in vars(self).items():
-            if limit is not None and not limit >= 0:
-                raise InputError(f"the budget of {name} cannot be {limit}")
+from ruleengine.language.numerics import NUMERICS
 
 
 @dataclass(frozen=True)
@@ -33,7 +18,7 @@ class Options:
     target: Target = field(default_factory=lambda: load_target("cpu"))
     grid: Grid | None = None
     topology: ReplicaToDeviceMap | None = None
-    budget: Budget = Budget()
+    budget: Budget = field(default_factory=Budget)
     forced: frozenset[str] = frozenset()
     """For testing: apply these rules whatever they cost, and others only where these need them."""
 
@@ -54,11 +39,9 @@ def _pair(value: Any, meaning: str) -> list[int]:
 
 def grid_from(value: Any) -> Grid | None:
     """A grid from "2x4", from (2, 4), or from a number of replicas."""
-    return (
-        None
-        if value is None
-        else Grid(*_pair(value, "a grid: write replicas x partitions, as in 1x8"))
-    )
+    if value is None:
+        return None
+    return Grid(*_pair(value, "a grid: write replicas x partitions, as in 1x8"))
 
 
 def topology_from(value: Any) -> ReplicaToDeviceMap | None:

@@ -3,9 +3,9 @@
 import math
 import time
 from collections.abc import Iterator, Mapping
-from enum import StrEnum
 
 from ruleengine.dialects.base import IllTypedError
+from ruleengine.engine.budget import Stop
 from ruleengine.engine.build import rewrite
 from ruleengine.engine.options import Options
 from ruleengine.engine.prospects import Prospects
@@ -15,13 +15,6 @@ from ruleengine.engine.terms import Firing, Term
 from ruleengine.errors import RuleError, UnknownError
 from ruleengine.language.loader import RuleSet
 from ruleengine.language.rules import Kind, Variant
-
-
-class Stop(StrEnum):
-    SATURATED = "saturated"
-    ITERATIONS = "iteration budget"
-    NODES = "node budget"
-    TIME = "time budget"
 
 
 def saturate(

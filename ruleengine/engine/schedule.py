@@ -58,10 +58,8 @@ class Dependencies:
                 if position in keys and position not in fired:
                     wave = ready.setdefault(keys[position], [])
                     wave.append(position)
-                    heapq.heappush(
-                        urgent,
-                        (len(wave) < remaining[keys[position]], -heights[position], position),
-                    )
+                    incomplete = len(wave) < remaining[keys[position]]
+                    heapq.heappush(urgent, (incomplete, -heights[position], position))
                     continue
                 for other in after[position]:
                     waits[other] -= 1

@@ -23,9 +23,7 @@ def numerics_refusal(variant: Variant, terms: Iterable[Term], allowed: str | Non
         return ""
     if variant.numerics == "reorder" and allowed is None:
         types = (each.dtype for term in terms for each in (term, *term.operands))
-        narrow = next(
-            (element for element in types if element.is_float and element.bits < 32), None
-        )
+        narrow = next((dtype for dtype in types if dtype.is_float and dtype.bits < 32), None)
         return f"reordering sums of {narrow} needs numerics 'reorder'" if narrow else ""
     return f"the rule needs numerics '{variant.numerics}'"
 
@@ -33,9 +31,8 @@ def numerics_refusal(variant: Variant, terms: Iterable[Term], allowed: str | Non
 def guard_refusal(guards: Iterable[Expression], bindings: Bindings) -> str:
     for guard in guards:
         if not (verdict := guard.holds(bindings)):
-            return f"the guard '{guard.text}' " + (
-                "cannot be decided" if verdict is None else "is false"
-            )
+            outcome = "cannot be decided" if verdict is None else "is false"
+            return f"the guard '{guard.text}' {outcome}"
     return ""
 
 
@@ -105,9 +102,9 @@ class Screen:
     def _sift(self, watcher: Watcher, terms: list[Term]) -> Iterator[Survivor]:
         for variant, pattern in watcher.patterns[self._kind]:
             bindings: Bindings = {}
-            if bind(variant, pattern, terms, bindings) or numerics_refusal(
-                variant, terms, self._numerics
-            ):
+            if bind(variant, pattern, terms, bindings):
+                continue
+            if numerics_refusal(variant, terms, self._numerics):
                 continue
             # Guards run in order, since an earlier one may protect a later one.
             guards = variant.guards

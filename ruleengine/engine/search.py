@@ -1,6 +1,7 @@
 """Finding patterns in a graph. Only terms that could be part of a match are loaded into egglog."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from ruleengine.dialects.registry import classify
@@ -36,36 +37,31 @@ class Search:
         self._step()
 
     def _seed(self) -> None:
+        """Load a term of each match in the program as written. `_load` follows it to the others."""
         graph, index = self.graph, self.index
         for kind in index.lone:
             self._load(list(graph.written_terms(kind)))
-        found: dict[Edge, list[Term]] = {}
+        parents_at = cache(self._parents_at)
         for watcher in index.watchers:
             if watcher.edges and all(kind in graph.ops for edge in watcher.edges for kind in edge):
-                for edge in sorted(
-                    watcher.edges, key=lambda e: (min(len(graph.ops[k]) for k in e), e)
-                ):
-                    if edge not in found:
-                        found[edge] = self._parents_at(edge)
-                    if not found[edge]:
-                        break
-                else:
-                    self._load(min((found[edge] for edge in sorted(watcher.edges)), key=len))
+                # A match needs every edge, so try the rarest first, and start from the fewest.
+                edges = sorted(watcher.edges)
+                rarest = sorted(edges, key=lambda edge: min(len(graph.ops[kind]) for kind in edge))
+                if all(map(parents_at, rarest)):
+                    self._load(min(map(parents_at, edges), key=len))
 
     def _parents_at(self, edge: Edge) -> list[Term]:
+        """The program's terms of an edge's first kind that have an operand of its second."""
         graph, (parent, child) = self.graph, edge
-        if len(graph.ops[child]) <= len(graph.ops[parent]):
-            users = (
-                user for op in graph.ops[child] for value in op.results for user in value.users
-            )
-            ops = [user for user in users if classify(user.name)[1] == parent]
-        else:
-            ops = [
-                op
-                for op in graph.ops[parent]
-                if any(value.op and classify(value.op.name)[1] == child for value in op.operands)
-            ]
-        return [graph.term_of(op) for op in ops]
+        parents, children = graph.ops[parent], graph.ops[child]
+        if len(children) <= len(parents):
+            users = (user for op in children for value in op.results for user in value.users)
+            return [graph.term_of(user) for user in users if classify(user.name)[1] == parent]
+        return [
+            graph.term_of(op)
+            for op in parents
+            if any(value.op and classify(value.op.name)[1] == child for value in op.operands)
+        ]
 
     def _load(self, terms: list[Term]) -> None:
         """Load terms, and every term joined to one by an edge that some pattern has."""
@@ -86,9 +82,8 @@ class Search:
                     self._new_users.setdefault(operand, []).append(term)
             # A pinned op equals no other, whatever it shares with it.
             rest = term if term.pinned else operands[width:]
-            key = self._keys.setdefault(
-                (kind, term.attributes, term.type, term.block, rest), len(self._keys)
-            )
+            beyond_operands = (kind, term.attributes, term.type, term.block, rest)
+            key = self._keys.setdefault(beyond_operands, len(self._keys))
             number = index.kinds.get(kind, len(index.kinds))
             self._egglog().add(term.id, number, key, [operand.id for operand in operands[:width]])
             for watcher in index.lone.get(kind, ()):
@@ -101,6 +96,7 @@ class Search:
                 pending += self._users([term], [kind])
 
     def _users(self, terms: list[Term], kinds: list[str]) -> Iterator[Term]:
+        """The ops that use these terms and that a pattern joins to one of these kinds."""
         for term in terms:
             for op in term.source.users if term.source else ():
                 if any([self._joins(classify(op.name)[1], kind) for kind in kinds]):
@@ -144,6 +140,7 @@ class Search:
             self._egglog().union(root.id, result.id)
 
     def _merge(self, a: Term, b: Term) -> bool:
+        """Join two classes, and load the users to which each now offers a new kind of operand."""
         graph = self.graph
         if graph.find(a) == graph.find(b):
             return False

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.errors import InputError, suggest
-from ruleengine.ir.program import read_file
+from ruleengine.ir.files import read_file
 from ruleengine.language import tree
-from ruleengine.language.shapes import FLAG, TRUTH, Choice, Key, Many, Record, Text
+from ruleengine.language.shapes import FLAG, Choice, Key, Many, Record, Text
 from ruleengine.language.syntax import UNITS
 
 TARGETS = Path(__file__).parent / "targets"
@@ -98,14 +98,12 @@ def _parse(data: bytes, path: Path) -> Target:
     far = Link(10 * default.latency, 10 * default.per_byte)
     return Target(
         path.stem,
-        " ".join(fields["doc"].text.split()) if "doc" in fields else "",
-        "measured" in fields and TRUTH[fields["measured"].text.lower()],
+        " ".join(node.text_at("doc").split()),
+        node.flag_at("measured"),
         _link(fields["copy"]),
         {kind: _link(fields[kind]) if kind in fields else default for kind in COLLECTIVES},
         _link(fields["cross_slice"]) if "cross_slice" in fields else far,
-        frozenset(item.text for item in fields["merged_by_compiler"].items)
-        if "merged_by_compiler" in fields
-        else frozenset(),
+        frozenset(node.texts_at("merged_by_compiler")),
     )
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ruleengine.dialects.base import DYNAMIC, Dialect, Reading
 from ruleengine.groups.process_groups import ProcessGroups
-from ruleengine.ir.attributes import Attributes, attribute, identity, to_python
+from ruleengine.ir.attributes import Attributes, identity, plain_attribute
 from ruleengine.ir.types import DType, parse_type
 from ruleengine.ir.view import Block, Op, Value
 from ruleengine.language.rules import Variant
@@ -157,12 +157,10 @@ class Term:
         return self.graph.uniformity.holds(self, groups)
 
     def op_attribute(self, name: str, default: Any = None) -> Any:
-        found = self.op.attribute(name) if self.op else None
-        return default if found is None else to_python(found)
+        return self.op.get(name, default) if self.op else default
 
     def module(self, name: str, default: Any = None) -> Any:
-        found = attribute(self.block.module, name)
-        return default if found is None else to_python(found)
+        return plain_attribute(self.block.module, name, default)
 
     def equals(self, other: Term) -> bool:
         """Whether the two are known to be equal, or are the same few pure ops on equal terms."""

@@ -1,11 +1,13 @@
 """The record of one optimization, from which reports are made."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.engine import cost
+from ruleengine.engine.budget import Stop
 from ruleengine.engine.extract import Move
-from ruleengine.engine.saturate import Stop
 from ruleengine.engine.target import Target
 from ruleengine.engine.terms import Term
 from ruleengine.errors import Diagnostic
@@ -39,6 +41,13 @@ class Collective:
         )
 
 
+def launches_by_kind(collectives: Iterable[Collective]) -> dict[str, int]:
+    launches: Counter[str] = Counter()
+    for collective in collectives:
+        launches[collective.kind] += collective.launches
+    return dict(launches)
+
+
 @dataclass(slots=True)
 class Change:
     rules: list[str]
@@ -50,16 +59,13 @@ class Change:
 
     @staticmethod
     def of(move: Move) -> "Change":
-        places = {t.op: t.op.place for firing in move.firings for t in firing.matched if t.op}
-        collectives = {
-            t: None for f in move.firings for t in f.matched if t.op and t.kind in COLLECTIVES
-        }
-        replaced = [
-            (t.kind, places.get(t.op) or t.op.place) for t in collectives or move.roots if t.op
-        ]
-        return Change(
-            [f.variant.name for f in move.firings], replaced, list(places.values()), move.saved
-        )
+        matched = [term for firing in move.firings for term in firing.matched]
+        places = {term.op: term.op.place for term in matched if term.op}
+        collectives = dict.fromkeys(t for t in matched if t.op and t.kind in COLLECTIVES)
+        changed = collectives or move.roots
+        replaced = [(t.kind, places.get(t.op) or t.op.place) for t in changed if t.op]
+        names = [firing.variant.name for firing in move.firings]
+        return Change(names, replaced, list(places.values()), move.saved)
 
 
 @dataclass
@@ -72,6 +78,9 @@ class Trace:
     left_alone: list[tuple[Collective, str]] = field(default_factory=list)
     stop: Stop = Stop.SATURATED
     warnings: list[Diagnostic] = field(default_factory=list)
+
+    def record(self, moves: list[Move]) -> None:
+        self.changes += map(Change.of, moves)
 
     @property
     def time_after(self) -> int:

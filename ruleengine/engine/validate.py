@@ -66,12 +66,8 @@ def _findings(source: Source, search: Search) -> Iterator[tuple[Op, Diagnostic]]
         op = terms[0].op
         if op and any(requirement.holds(bindings) is False for requirement in variant.requirements):
             message = "".join(_filled(piece, bindings) for piece in variant.message)
-            yield (
-                op,
-                source.diagnostic(
-                    source.position(op.place), variant.name, message, variant.severity
-                ),
-            )
+            position = source.position(op.place)
+            yield op, source.diagnostic(position, variant.name, message, variant.severity)
 
 
 def _filled(piece: str | Expression, bindings: Bindings) -> str:
@@ -85,17 +81,11 @@ def _filled(piece: str | Expression, bindings: Bindings) -> str:
 def _verify(op: Op) -> str:
     """What MLIR says of a collective under its real name. The op loses its regions."""
     handle = op.handle
-    names = [
-        *generated_table("stablehlo")[op.name.removeprefix("stablehlo.")]["attributes"],
-        "has_dynamic_root",
-    ]
+    kind = op.name.removeprefix("stablehlo.")
+    names = [*generated_table("stablehlo")[kind]["attributes"], "has_dynamic_root"]
     attributes = {n: attr for n in names if isinstance(attr := op.attribute(n), ir.Attribute)}
     groups = attributes.get("replica_groups")
-    if (
-        op.name.endswith("all_to_all")
-        and isinstance(groups, ir.DenseElementsAttr)
-        and not len(groups)
-    ):
+    if kind == "all_to_all" and isinstance(groups, ir.DenseElementsAttr) and not len(groups):
         return "all_to_all needs groups"
     if isinstance(groups, ir.Attribute) and str(groups).startswith(f"#{UNCHECKED}"):
         try:

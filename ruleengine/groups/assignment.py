@@ -37,7 +37,7 @@ class Assignment:
         if strays := self._rows[(self._rows < 0) | (self._rows >= count)].tolist():
             raise InputError(f"replica id {strays[0]} is outside 0 to {count - 1}")
         if repeated := Table(self._rows, Mode.FLATTENED_IDS, Grid(count)).repeated:
-            raise InputError(f"replica id {repeated} appears more than once")
+            raise InputError(f"replica {repeated.are} listed more than once")
 
     @property
     def num_slices(self) -> int:

@@ -43,9 +43,8 @@ class Mesh:
         inner: list[int] = []
         for index, (name, start, stop) in enumerate(spans):
             for other, low, high in spans[:index]:
-                if other == name and (
-                    (low, high) == (start, stop) or (low < stop and start < high)
-                ):
+                overlaps = (low, high) == (start, stop) or (low < stop and start < high)
+                if other == name and overlaps:
                     raise MeshError(f'axis "{name}" is named more than once')
             inner += [i for i, p in enumerate(pieces) if p[0] == name and start <= p[1] < stop]
         outer = [i for i in range(len(pieces)) if i not in inner]

@@ -9,7 +9,7 @@ import numpy as np
 from ruleengine.errors import UnknownError
 from ruleengine.groups.grid import Grid, Ids, Mode
 from ruleengine.groups.slices import ReplicaToDeviceMap
-from ruleengine.groups.table import Table, format_rows
+from ruleengine.groups.table import Table, format_rows, padded
 
 _LAST = np.iinfo(np.int64).max
 
@@ -48,8 +48,7 @@ class ProcessGroups:
     def with_rows(self, rows: Ids | Sequence[Sequence[int]]) -> "ProcessGroups":
         """Other groups in the same mode, on the same devices."""
         if not isinstance(rows, np.ndarray):
-            width = max(map(len, rows), default=0)
-            rows = np.array([[*row, *[-1] * (width - len(row))] for row in rows], np.int64)
+            rows = padded(rows)
         if rows.size:
             if (rows < 0).any():
                 rows = np.take_along_axis(rows, np.argsort(rows < 0, axis=1, kind="stable"), axis=1)

@@ -1,5 +1,6 @@
 """A table of ids as a program wrote it, well formed or not, and what can be said about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,6 +28,12 @@ class IdSet:
         starts = [0, *(last + 1 for _, last in self.runs)]
         stops = [*(min(first, end) for first, _ in self.runs), end]
         return IdSet(tuple((a, b - 1) for a, b in zip(starts, stops) if a < b))
+
+    @property
+    def are(self) -> str:
+        """The start of a sentence: "id 2 is", or "ids 2 to 3 are"."""
+        single = len(self.runs) == 1 and self.runs[0][0] == self.runs[0][1]
+        return f"id {self} is" if single else f"ids {self} are"
 
     def __bool__(self) -> bool:
         return bool(self.runs)
@@ -137,6 +144,13 @@ class Table:
 
 def _repeats(ordered: Ids) -> IdSet:
     return IdSet.of(ordered[1:][ordered[1:] == ordered[:-1]])
+
+
+def padded(rows: Sequence[Sequence[int]]) -> Ids:
+    """Rows of any lengths as a matrix, with -1 after the short ones."""
+    width = max(map(len, rows), default=0)
+    table = np.array([[*row, *[-1] * (width - len(row))] for row in rows], np.int64)
+    return table.reshape(len(rows), width)
 
 
 def format_rows(rows: Ids) -> str:

@@ -72,6 +72,12 @@ def attribute(op: ir.Operation, name: str) -> Any:
         return Verbatim(str(error).partition("(Attribute(")[2].removesuffix("))"))
 
 
+def plain_attribute(op: ir.Operation, name: str, default: Any = None) -> Any:
+    """The named attribute as a Python value."""
+    found = attribute(op, name)
+    return default if found is None else to_python(found)
+
+
 def to_python(attr: Any) -> Any:
     if isinstance(attr, ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr):
         return attr.value
@@ -127,12 +133,12 @@ def to_array(attr: Any) -> Array:
         packed = kind.dtype.is_bool and len(raw) != kind.size
         flat = (np.unpackbits(raw, bitorder="little")[: kind.size] if packed else raw).view(numpy)
     else:
-        part = DType(kind.dtype[8:-1]) if kind.dtype.is_complex else kind.dtype
+        part = kind.dtype.part
         numbers = [_number(word, part) for word in _NUMBER.findall(body[6:])]
         flat = np.array(numbers, part.numpy()).view(numpy)
-    return (
-        np.broadcast_to(flat.reshape(()), kind.dims) if len(flat) == 1 else flat.reshape(kind.dims)
-    )
+    if len(flat) == 1:
+        return np.broadcast_to(flat.reshape(()), kind.dims)
+    return flat.reshape(kind.dims)
 
 
 def _number(word: str, element: DType) -> Any:
@@ -146,8 +152,7 @@ def _number(word: str, element: DType) -> Any:
 def literal(number: Any, element: DType) -> str:
     """A number as MLIR writes it. Floats go by their bits, which serves infinities too."""
     if element.is_complex:
-        part = DType(element[8:-1])
-        return f"({literal(number.real, part)}, {literal(number.imag, part)})"
+        return f"({literal(number.real, element.part)}, {literal(number.imag, element.part)})"
     if element.is_float:
         numpy = element.numpy()
         return f"0x{int(np.array(number, numpy).view(f'u{numpy.itemsize}')):X}"

@@ -32,12 +32,8 @@ def in_child(
         raise ChildError(f"it took over {seconds} seconds") from None
     if child.returncode:
         lines = child.stderr.decode(errors="replace").splitlines()
-        raise ChildError(
-            next(
-                (line[:300] for line in lines if "Check failed" in line),
-                "it is damaged or unsupported",
-            )
-        )
+        checks = (line[:300] for line in lines if "Check failed" in line)
+        raise ChildError(next(checks, "it is damaged or unsupported"))
     succeeded, result = pickle.loads(child.stdout)
     if not succeeded:
         raise ChildError(result)

@@ -26,9 +26,7 @@ def new_context(*load: str) -> ir.Context:
     sdy.register_dialect(context, load=False)
     chlo.register_dialect(context, load=False)
     mhlo.register_mhlo_dialect(context, load=False)
-    for name in (
-        "func",
-        *load,
-    ):  # The parser loads a dialect on demand, but creating an op does not.
+    # The parser loads a dialect on demand, but creating an op does not.
+    for name in ("func", *load):
         context.get_dialect_descriptor(name)
     return context

@@ -1,7 +1,8 @@
 """Creating ops, with types and attributes given as text and parsed once each."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -47,18 +48,13 @@ class Emitter:
         regions: int = 0,
     ) -> Any:
         """A new op. Attributes given as text are parsed; without `results`, MLIR infers them."""
+        types = None if results is None else [self.type(kind) for kind in results]
+        spelled = None
+        if attributes:
+            spelled = {k: self.attribute(v) if type(v) is str else v for k, v in attributes.items()}
+        # By position, which is quicker.
         return ir.Operation.create(
-            name,
-            None if results is None else [self.type(kind) for kind in results],
-            operands,
-            {k: self.attribute(v) if type(v) is str else v for k, v in attributes.items()}
-            if attributes
-            else None,
-            None,
-            regions,
-            self.location,
-            self.point,
-            results is None,
+            name, types, operands, spelled, None, regions, self.location, self.point, types is None
         ).operation
 
     def value(
@@ -73,6 +69,34 @@ class Emitter:
     def block(self, region: Any, arguments: Sequence[Type]) -> Any:
         types = [self.type(kind) for kind in arguments]
         return ir.Block.create_at_start(region, types, [self.location] * len(types))
+
+    def function(self, name: str, body: Any, visibility: str = "public") -> Any:
+        """A new function, into which a finished block moves."""
+        returned = body.operations[len(body.operations) - 1].operands
+        inputs, outputs = ([value.type for value in side] for side in (body.arguments, returned))
+        signature = ir.FunctionType.get(inputs, outputs, self.context)
+        attributes = {
+            "sym_name": self.string(name),
+            "sym_visibility": self.string(visibility),
+            "function_type": ir.TypeAttr.get(signature, self.context),
+        }
+        function = self.op("func.func", [], [], attributes, regions=1)
+        body.append_to(function.regions[0])
+        return function
+
+    @contextmanager
+    def at(self, point: Any) -> Iterator[None]:
+        """Insert somewhere else for a while. At False, ops are detached."""
+        outer, self.point = self.point, point
+        try:
+            yield
+        finally:
+            self.point = outer
+
+    def detached_block(self, arguments: Sequence[Type] = ()) -> Any:
+        """A block to fill and move elsewhere. Until then a detached op, its `owner`, holds it."""
+        with self.at(False):
+            return self.block(self.op("scratch.holder", [], [], regions=1).regions[0], arguments)
 
     def parsed(self, text: str) -> Any:
         """The op that `text` spells, detached."""

@@ -1,25 +1,24 @@
 """Reading a program, locating its ops in the text, and printing it."""
 
 import io
-import os
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
-from typing import Any, BinaryIO
+from typing import Any
 
 from jaxlib.mlir import ir
 
 from ruleengine.errors import Diagnostic, InputError, Position
 from ruleengine.ir import text as texts
 from ruleengine.ir.context import new_context
+from ruleengine.ir.files import read_file
 from ruleengine.ir.formats import to_mlir_text
 from ruleengine.ir.view import Place
 
 ProgramLike = str | bytes | PathLike[str] | ir.Module
 
 VERIFIER = "mlir-verifier"
-MAX_BYTES = 1 << 30
 
 _VERIFIER_MESSAGE = re.compile(r"'[\w.-]+' op |failed to infer|type of return operand")
 
@@ -29,25 +28,6 @@ class UnverifiedError(Exception):
 
     def __init__(self, diagnostic: Diagnostic) -> None:
         self.diagnostic = diagnostic
-
-
-def read_stream(stream: BinaryIO, name: str) -> bytes:
-    pieces, size = [], 0
-    while piece := stream.read(1 << 24):
-        pieces.append(piece)
-        if (size := size + len(piece)) > MAX_BYTES:
-            raise InputError("the input is larger than 1 GiB", Position(name))
-    return b"".join(pieces)
-
-
-def read_file(path: str | PathLike[str]) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            return file.read() if 0 < size <= MAX_BYTES else read_stream(file, str(path))
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"cannot read the file: {cause}", Position(str(path))) from None
 
 
 @dataclass

@@ -37,9 +37,8 @@ UNCHECKED = "unchecked"
 
 def split(text: str) -> Iterator[tuple[int, str]]:
     """The programs of a file, each with the number of lines before it. Markers start a piece."""
-    starts = (
-        [0, *(m.start() for m in _SPLIT.finditer(text) if m.start())] if "-----" in text else [0]
-    )
+    markers = _SPLIT.finditer(text) if "-----" in text else ()
+    starts = [0, *(marker.start() for marker in markers if marker.start())]
     lines = 0
     for start, end in zip(starts, [*starts[1:], len(text)]):
         yield lines, text[start:end]
@@ -140,12 +139,15 @@ def without_locations(text: str) -> str:
             if not depth:
                 pieces.append(re.sub(r"[^\n]", " ", text[done : token.end()]))
                 done = token.end()
-        elif token[0] == "loc(" and not masked[
-            max(0, token.start() - 8) : token.start()
-        ].rstrip().endswith("="):
+        elif token[0] == "loc(" and not _is_assigned(masked, token.start()):
             pieces.append(text[done : token.start()])
             done, depth = token.start(), 1
     return "".join([*pieces, text[done:]])
+
+
+def _is_assigned(text: str, start: int) -> bool:
+    """Whether a `loc(...)` defines an alias, or is an attribute's value."""
+    return text[max(0, start - 8) : start].rstrip().endswith("=")
 
 
 def uncheck(text: str) -> str:

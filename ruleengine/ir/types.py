@@ -21,7 +21,7 @@ class DType(str):
     @cached_property
     def bits(self) -> int:
         if self.is_complex:
-            return 2 * dtype(self[8:-1]).bits
+            return 2 * self.part.bits
         if number := _NUMBER.fullmatch(self):
             return int(number[2])
         if self == "index":
@@ -38,6 +38,11 @@ class DType(str):
         if number := _NUMBER.fullmatch(self):
             return "float" if "f" in number[1] else "integer"
         return "integer" if self == "index" else "other"
+
+    @property
+    def part(self) -> "DType":
+        """The type of a complex number's two parts; of any other number, its own."""
+        return dtype(self[len("complex<") : -1]) if self.is_complex else self
 
     @property
     def is_bool(self) -> bool:

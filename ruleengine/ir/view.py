@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxlib.mlir import ir
 
-from ruleengine.ir.attributes import attribute
+from ruleengine.ir.attributes import attribute, plain_attribute
 from ruleengine.ir.text import UNCHECKED, UNRESOLVED_CALL
 from ruleengine.ir.types import Type, parse_type
 
@@ -54,6 +54,10 @@ class Op:
 
     def attribute(self, name: str) -> Any:
         return attribute(self.handle, name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """An attribute as a Python value."""
+        return plain_attribute(self.handle, name, default)
 
     @property
     def place(self) -> Place:
@@ -166,6 +170,14 @@ class View:
 
     def named(self, *names: str) -> list[Op]:
         return [op for name in names for op in self.by_name.get(name, ())]
+
+    def of_dialect(self, dialect: str) -> list[Op]:
+        return self.named(*(name for name in self.by_name if name.startswith(f"{dialect}.")))
+
+    def function(self, name: str) -> Op | None:
+        """The function of this name, if its body is in the program."""
+        functions = self.named("func.func")
+        return next((f for f in functions if f.blocks and f.get("sym_name") == name), None)
 
     def symbol(self, module: Any, name: str) -> Op | None:
         """The op that defines a symbol in one of the program's modules."""

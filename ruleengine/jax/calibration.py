@@ -99,13 +99,8 @@ def calibrate(devices: Sequence[Any] | None = None, repeats: int = 40) -> str:
     rows = dict(zip(("copy", *collectives), figures.tolist()))
     rows["collective"] = rows["all_reduce"]
     processes = len({device.process_index for device in devices})
-    return "".join(
-        [
-            f"format: 1\ndoc: {len(devices)} {devices[0].platform} devices in {processes} "
-            f"process(es), under JAX {jax.__version__}.\nmeasured: true\n",
-            *(
-                f"{name}: {{latency: {us:.2f} us, bandwidth: {1e-3 / rate:.3g} GB/s}}\n"
-                for name, (us, rate) in rows.items()
-            ),
-        ]
-    )
+    machine = f"{len(devices)} {devices[0].platform} devices in {processes} process(es)"
+    lines = ["format: 1", f"doc: {machine}, under JAX {jax.__version__}.", "measured: true"]
+    for name, (us, us_per_byte) in rows.items():
+        lines.append(f"{name}: {{latency: {us:.2f} us, bandwidth: {1e-3 / us_per_byte:.3g} GB/s}}")
+    return "\n".join(lines) + "\n"

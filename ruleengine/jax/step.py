@@ -11,7 +11,7 @@ from typing import Any, overload
 import jax
 
 from ruleengine import api
-from ruleengine.engine.options import Budget
+from ruleengine.engine.budget import Budget
 from ruleengine.errors import InputError, RuleEngineError
 from ruleengine.jax import internals, partitioned
 from ruleengine.report.report import Report
@@ -24,7 +24,7 @@ class _Program:
     """XLA's own executable, where it was built on the way."""
 
 
-def target_for(devices: list[Any]) -> str:
+def _target_for(devices: list[Any]) -> str:
     """The built-in cost target for these devices. Every process gives the same answer."""
     if devices and devices[0].platform != "cpu":
         return "tpu" if devices[0].platform == "tpu" else "gpu"
@@ -99,11 +99,8 @@ class Step:
 
     def _optimized(self, lowered: Any) -> _Program:
         devices, module, plain = internals.devices_of(lowered), internals.module_of(lowered), None
-        if (
-            len(devices) > 1
-            and internals.can_be_repartitioned(lowered)
-            and partitioned.needs_partitioning(module)
-        ):
+        eligible = len(devices) > 1 and internals.can_be_repartitioned(lowered)
+        if eligible and partitioned.needs_partitioning(module):
             plain, hlo = partitioned.compile_and_dump(lowered)
             if not hlo and len({device.process_index for device in devices}) > 1:
                 raise RuleEngineError(
@@ -118,12 +115,8 @@ class Step:
                 )
         # No clock may decide anything: processes that reach different programs wait for ever.
         budget = replace(self._options.get("budget") or Budget(), seconds=None)
-        options: dict[str, Any] = (
-            {"target": target_for(devices), "name": f"<{self._name}>"}
-            | self._options
-            | {"budget": budget}
-        )
-        result = api.optimize(module, **options)
+        options = {"target": _target_for(devices), "name": f"<{self._name}>", **self._options}
+        result = api.optimize(module, **{**options, "budget": budget})
         self.reports.append(result.report)
         changed = internals.with_module(lowered, result.module) if result.report.fired else lowered
         return _Program(changed, plain)

@@ -1,10 +1,6 @@
 """Finding rule files, and loading them into a rule set."""
 
-import inspect
-import sys
-import traceback
-import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from os import PathLike
@@ -12,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ruleengine.errors import InputError, Position, RuleError, suggest
-from ruleengine.ir.program import read_file
+from ruleengine.ir.files import read_file
 from ruleengine.language import tree
+from ruleengine.language.python import public_functions
 from ruleengine.language.rules import Kind, Rule, Variant, compile_rule
 from ruleengine.language.schema import FILE
 from ruleengine.language.syntax import plain_value, scalar_value
@@ -23,6 +20,7 @@ VALIDATION_SET = "validation"
 LOWERING_SET = "lower-to-loops"
 
 RulesLike = str | PathLike[str] | Iterable[str | PathLike[str]]
+Overrides = tuple[tuple[str, Any], ...]
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 LIBRARY = _PACKAGE / "rules" if (_PACKAGE / "rules").is_dir() else _PACKAGE.parent / "rules"
@@ -94,17 +92,7 @@ def rule_files(rules: RulesLike) -> list[Path]:
 
 def load(rules: RulesLike, parameters: Mapping[str, Any] | None = None) -> RuleSet:
     """Load and check rules. A file is compiled again only when it or its Python file changes."""
-    overrides = tuple(
-        (
-            name,
-            scalar_value(value)
-            if isinstance(value, str)
-            else tuple(value)
-            if isinstance(value, list)
-            else value,
-        )
-        for name, value in sorted((parameters or {}).items())
-    )
+    overrides = tuple((name, _typed(value)) for name, value in sorted((parameters or {}).items()))
     try:
         files = tuple(_load_file(path, overrides) for path in rule_files(rules))
     except InputError as error:
@@ -124,7 +112,22 @@ def _listed(rules: Any) -> list[Any]:
     return list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
 
 
-Overrides = tuple[tuple[str, Any], ...]
+def _typed(value: Any) -> Any:
+    """A parameter's value, as typed on a command line or given in Python."""
+    if isinstance(value, str):
+        return scalar_value(value)
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _overriding(name: str, declared: tree.Node, value: Any) -> Any:
+    """The value, if it is of the same sort as the parameter's default."""
+    default = plain_value(declared)
+    if isinstance(default, tuple) and isinstance(value, str):
+        value = tuple(map(scalar_value, value.strip("[]").replace(",", " ").split()))
+    if type(value) is not type(default) and {type(value), type(default)} != {int, float}:
+        shown = list(default) if isinstance(default, tuple) else declared.text
+        raise InputError(f"the parameter '{name}' cannot be {value!r}; its default is {shown}")
+    return value
 
 
 @lru_cache(maxsize=64)
@@ -139,9 +142,8 @@ def _join(files: tuple[RuleSet, ...], overrides: Overrides) -> RuleSet:
     for name, _ in overrides:
         if name not in declared:
             raise InputError(f"no rule file has a parameter '{name}'{suggest(name, declared)}")
-    return RuleSet(
-        tuple(by_name.values()), tuple(p for file in files for p in file.files), declared
-    )
+    paths = tuple(path for file in files for path in file.files)
+    return RuleSet(tuple(by_name.values()), paths, declared)
 
 
 def _load_file(path: Path, overrides: Overrides) -> RuleSet:
@@ -168,46 +170,11 @@ def _checked_tree(data: bytes, file: str) -> tree.Node:
 def _compile_file(
     data: bytes, path: Path, python: tuple[str, bytes] | None, overrides: Overrides
 ) -> RuleSet:
-    fields = _checked_tree(data, str(path)).fields
-    dialects = (
-        tuple(item.text for item in fields["dialect"].items)
-        if "dialect" in fields
-        else ("stablehlo",)
-    )
-    declared = fields["parameters"].fields if "parameters" in fields else {}
+    file = _checked_tree(data, str(path))
+    dialects = file.texts_at("dialect", ("stablehlo",))
+    declared = file.fields_at("parameters")
     parameters = {name: plain_value(node) for name, node in declared.items()}
-    for name, value in overrides:
-        if name in parameters:
-            default = parameters[name]
-            if isinstance(default, tuple) and isinstance(value, str):
-                value = tuple(map(scalar_value, value.strip("[]").replace(",", " ").split()))
-            if type(value) is not type(default) and {type(value), type(default)} != {int, float}:
-                raise InputError(
-                    f"the parameter '{name}' cannot be {value!r}; "
-                    f"its default is {declared[name].value}"
-                )
-            parameters[name] = value
-    functions = _run_python(*python) if python else {}
-    rules = tuple(
-        compile_rule(node, dialects, parameters, functions) for node in fields["rules"].items
-    )
-    return RuleSet(rules, (path,), parameters)
-
-
-@lru_cache(maxsize=256)
-def _run_python(file: str, source: bytes) -> dict[str, Callable[..., Any]]:
-    """Run a rule file's Python module, the only code that the engine ever runs for an author."""
-    module = types.ModuleType(f"ruleengine_rules_{abs(hash(file))}")
-    module.__file__ = file
-    sys.modules[module.__name__] = module  # Dataclasses look their module up.
-    try:
-        exec(compile(source, file, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
-        line = lines[-1] if lines else getattr(error, "lineno", 1)
-        raise RuleError(f"{type(error).__name__}: {error}", Position(file, line or 1, 1)) from None
-    return {
-        name: value
-        for name, value in vars(module).items()
-        if inspect.isfunction(value) and name[0] != "_"
-    }
+    parameters |= {n: _overriding(n, declared[n], value) for n, value in overrides if n in declared}
+    functions = public_functions(*python) if python else {}
+    rules = (compile_rule(node, dialects, parameters, functions) for node in file.items_at("rules"))
+    return RuleSet(tuple(rules), (path,), parameters)

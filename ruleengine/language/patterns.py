@@ -22,9 +22,11 @@ Bindings = dict[str, Any]
 Skeleton = tuple[str, tuple["Skeleton | int | None", ...]]
 """A pattern's shape: kinds, with equal numbers where one tensor variable repeats."""
 
-_MISSPELT_REDUCERS = {"sum": "add", "max": "maximum", "min": "minimum", "mul": "multiply"} | {
-    "prod": "multiply",
-    "product": "multiply",
+_MISSPELT_REDUCERS = {
+    "sum": "add",
+    "max": "maximum",
+    "min": "minimum",
+    **dict.fromkeys(("mul", "prod", "product"), "multiply"),
 }
 _ABSENT = object()
 
@@ -87,16 +89,13 @@ class Call:
     @cached_property
     def skeleton(self) -> Skeleton:
         names = [o.name for call in self.calls for o in call.operands if isinstance(o, Variable)]
+        repeated = {name for name in names if name != "_" and names.count(name) > 1}
         numbers: dict[str, int] = {}
 
         def shape(pattern: Call | Variable | Literal) -> Any:
             if isinstance(pattern, Call):
                 return pattern.kind, tuple(map(shape, pattern.operands))
-            if (
-                isinstance(pattern, Variable)
-                and pattern.name != "_"
-                and names.count(pattern.name) > 1
-            ):
+            if isinstance(pattern, Variable) and pattern.name in repeated:
                 return numbers.setdefault(pattern.name, len(numbers))
             return None
 
@@ -142,10 +141,8 @@ class Call:
                 if earlier is not found and identity(earlier) != identity(found):
                     return f"{wanted.name} is both {earlier!r} and {found!r}"
         if self.rest is not None and self.rest != "_":
-            rest: Any = bindings.setdefault(self.rest, operands[count:])
-            if len(rest) != len(operands) - count or not all(
-                a.equals(b) for a, b in zip(rest, operands[count:])
-            ):
+            rest: Any = bindings.setdefault(self.rest, mine := operands[count:])
+            if len(rest) != len(mine) or not all(a.equals(b) for a, b in zip(rest, mine)):
                 return f"the operands *{self.rest} differ"
         if self.others is not None and self.others != "_":
             others = attributes.without(self._attribute_names)
@@ -164,10 +161,9 @@ class Call:
         terms = [root]
         for pattern, operand in itertools.zip_longest(self.operands, root.operands):
             if isinstance(pattern, Call):
-                inner = (
-                    pattern.follow(operand) if operand and operand.kind == pattern.kind else None
-                )
-                if inner is None:
+                if operand is None or operand.kind != pattern.kind:
+                    return None
+                if (inner := pattern.follow(operand)) is None:
                     return None
                 terms += inner
         return terms

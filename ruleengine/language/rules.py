@@ -11,8 +11,10 @@ from typing import Any
 
 from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.errors import Position, RuleError, suggest
-from ruleengine.language.expressions import Compiler, Expression, call_python, compile_expression
+from ruleengine.language.compiler import Compiler, compile_expression
+from ruleengine.language.expressions import Expression
 from ruleengine.language.patterns import Call, compile_pattern
+from ruleengine.language.python import call_python
 from ruleengine.language.syntax import name_of, parse, plain_value
 from ruleengine.language.tree import Node
 from ruleengine.language.vocabulary import Scope
@@ -86,14 +88,8 @@ def compile_rule(
     parameters: Mapping[str, Any],
     python: Mapping[str, Callable[..., Any]],
 ) -> Rule:
-    fields = node.fields
-    name, kind = fields["name"].text, _kind(node)
-    if "dialect" in fields:
-        dialects = tuple(item.text for item in fields["dialect"].items)
-    options = [
-        _choices(*entry, parameters)
-        for entry in (fields["for"].fields if "for" in fields else {}).items()
-    ]
+    name, kind, dialects = node.text_at("name"), _kind(node), node.texts_at("dialect", dialects)
+    options = [_choices(key, listed, parameters) for key, listed in node.fields_at("for").items()]
     if not dialects or not 0 < math.prod(map(len, options)) <= MAX_VARIANTS:
         raise RuleError(
             f"a rule needs a dialect, and 1 to {MAX_VARIANTS} 'for' choices", node.position
@@ -102,27 +98,22 @@ def compile_rule(
     for chosen in itertools.product(*options):
         choice = {name: word for part in chosen for name, word in part.items()}
         scope = Scope(dialects, {**parameters, **choice}, python, kind in (Kind.REQUIRE, Kind.SET))
-        variants.append(_variant(fields, kind, choice, scope))
-    doc = " ".join(fields["doc"].text.split()) if "doc" in fields else ""
-    examples = tuple(fields["examples"].items) if "examples" in fields else ()
+        variants.append(_variant(node, kind, choice, scope))
+    doc, examples = " ".join(node.text_at("doc").split()), tuple(node.items_at("examples"))
     return Rule(name, doc, kind, variants[0].numerics, node.position, tuple(variants), examples)
 
 
 def _choices(key: str, node: Node, parameters: Mapping[str, Any]) -> list[dict[str, str]]:
     """`op, scalar: [add addf, ...]` chooses both names at once. A parameter may give the list."""
     listed = parameters.get(node.value) if isinstance(node.value, str) else None
-    entries = (
-        [str(entry) for entry in listed]
-        if isinstance(listed, tuple)
-        else [item.text for item in node.items]
-    )
+    entries = listed if isinstance(listed, tuple) else [item.text for item in node.items]
     names = key.replace(",", " ").split()
-    for entry in entries:
+    for entry in map(str, entries):
         if len(entry.split()) != len(names):
             raise RuleError(
                 f"'{entry}' must have one word for each of: {', '.join(names)}", node.position
             )
-    return [dict(zip(names, entry.split())) for entry in entries]
+    return [dict(zip(names, str(entry).split())) for entry in entries]
 
 
 def _kind(node: Node) -> Kind:
@@ -137,23 +128,23 @@ def _kind(node: Node) -> Kind:
     for key in node.fields:
         if key not in (*needed, *allowed, *_COMMON):
             raise RuleError(f"'{key}' does not go with '{needed[0]}'", node.keys[key])
-    if kind is not Kind.COLLECT and "limit" in node.fields:
-        for key, position in node.fields["limit"].keys.items():
-            if key != "memory":
-                raise RuleError(f"only a 'collect' rule has a limit on {key}", position)
+    for key in node.fields_at("limit"):
+        if key != "memory" and kind is not Kind.COLLECT:
+            position = node.fields["limit"].keys[key]
+            raise RuleError(f"only a 'collect' rule has a limit on {key}", position)
     return kind
 
 
-def _variant(fields: dict[str, Node], kind: Kind, choice: dict[str, str], scope: Scope) -> Variant:
-    def expressions(key: str) -> tuple[Expression, ...]:
-        items = fields[key].items if key in fields else []
-        return tuple(compile_expression(parse(item), scope) for item in items)
+def _variant(node: Node, kind: Kind, choice: dict[str, str], scope: Scope) -> Variant:
+    def expression(source: Node) -> Expression:
+        return compile_expression(parse(source), scope)
 
+    def expressions(key: str) -> tuple[Expression, ...]:
+        return tuple(map(expression, node.items_at(key)))
+
+    fields, binds = node.fields, node.texts_at("binds")
+    matcher = None
     patterns: tuple[Call, ...] = ()
-    matcher, binds = (
-        None,
-        tuple(item.text for item in fields["binds"].items) if "binds" in fields else (),
-    )
     if kind is Kind.MATCHER:
         matcher = _matcher(fields["matcher"], scope)
         scope.others.update(binds)
@@ -167,12 +158,10 @@ def _variant(fields: dict[str, Node], kind: Kind, choice: dict[str, str], scope:
         swaps = kind is Kind.REWRITE and _swaps(patterns[0], syntax.tree, scope)
         if kind is not Kind.COLLECT and scope.built & {"pack", "unpack"}:
             raise RuleError("only a 'collect' rule may pack and unpack", rewrite.position)
-    limits = fields["limit"].fields if "limit" in fields else {}
-    annotations = fields["set"].fields if "set" in fields else {}
     return Variant(
-        name=fields["name"].text,
+        name=node.text_at("name"),
         kind=kind,
-        numerics=fields["numerics"].text if "numerics" in fields else "exact",
+        numerics=node.text_at("numerics", "exact"),
         choice=choice,
         patterns=patterns,
         matcher=matcher,
@@ -182,13 +171,11 @@ def _variant(fields: dict[str, Node], kind: Kind, choice: dict[str, str], scope:
         builds=frozenset(scope.built),
         swaps=swaps,
         same=expressions("same"),
-        limits={key: compile_expression(parse(value), scope) for key, value in limits.items()},
+        limits={key: expression(value) for key, value in node.fields_at("limit").items()},
         requirements=expressions("require"),
         message=_message(fields["message"], scope) if "message" in fields else (),
-        severity=fields["severity"].text if "severity" in fields else "error",
-        annotations={
-            key: plain_value(value) if value.text else "" for key, value in annotations.items()
-        },
+        severity=node.text_at("severity", "error"),
+        annotations={key: plain_value(value) for key, value in node.fields_at("set").items()},
         dialects=scope.dialects,
     )
 

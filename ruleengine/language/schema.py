@@ -3,9 +3,8 @@
 from typing import Any
 
 from ruleengine.dialects.registry import DIALECTS
+from ruleengine.language.numerics import NUMERICS
 from ruleengine.language.shapes import COUNT, FLAG, Choice, Key, Many, Record, Table, Text
-
-NUMERICS = ("exact", "reorder", "approximate")
 
 _EXPRESSION = Text(meaning="an expression")
 _DIALECT = Choice(tuple(DIALECTS))

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ruleengine.errors import InputError, suggest
-from ruleengine.language.tree import Node
-
-TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+from ruleengine.language.tree import TRUTH, Node
 
 
 class Shape:
@@ -26,9 +24,11 @@ class Text(Shape):
 
     def check(self, node: Node, what: str) -> None:
         if not isinstance(node.value, str):
-            advice = "; if it is text, put it in quotes" if ": " not in self.meaning else ""
             found = "a list" if isinstance(node.value, list) else "a mapping"
-            raise InputError(f"{what} must be {self.meaning}, not {found}{advice}", node.position)
+            raise InputError(
+                f"{what} must be {self.meaning}, not {found}; if it is text, put it in quotes",
+                node.position,
+            )
         if not re.fullmatch(self.pattern, node.text):
             found = f"'{node.text[:60]}'" if node.text else "empty"
             raise InputError(f"{what} must be {self.meaning}, not {found}", node.position)

@@ -8,21 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ruleengine.errors import Position, RuleError
-from ruleengine.language.shapes import TRUTH
-from ruleengine.language.tree import Node
+from ruleengine.language.tree import TRUTH, Node
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 60
 
-UNITS = {
-    "B": 1,
-    "KiB": 1 << 10,
-    "MiB": 1 << 20,
-    "GiB": 1 << 30,
-    "KB": 10**3,
-    "MB": 10**6,
-    "GB": 10**9,
-}
+UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "KB": 10**3, "MB": 10**6, "GB": 10**9}
 
 _STRING = r"""("[^"\n]*"|'[^'\n]*')"""
 _SIZE = re.compile(rf"{_STRING}|(?<![\w.])(\d{{1,15}}(?:\.\d+)?) ?({'|'.join(UNITS)})\b")
@@ -62,9 +53,8 @@ def parse(node: Node, *, terms: bool = False, statements: bool = False) -> Synta
         text = keyword.sub(lambda m: m[1] or m[2] + m[3].upper(), text)
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = (
-                ast.parse(text).body if statements else ast.parse(f"({text}\n)", mode="eval").body
-            )
+            source, mode = (text, "exec") if statements else (f"({text}\n)", "eval")
+            tree: Any = ast.parse(source, mode=mode).body  # type: ignore[attr-defined]
     except SyntaxError as error:
         offset = (error.offset or 1) - 1 - (not statements)
         position = _shifted(start, (error.lineno or 1) if statements else 1, offset)

@@ -15,6 +15,8 @@ MAX_BYTES = 4 << 20
 MAX_DEPTH = 32
 MAX_NODES = 500_000
 
+TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -42,6 +44,23 @@ class Node:
     def fields(self) -> "dict[str, Node]":
         assert isinstance(self.value, dict)
         return self.value
+
+    # What a mapping holds under a key that it may lack.
+
+    def text_at(self, key: str, default: str = "") -> str:
+        return self.fields[key].text if key in self.fields else default
+
+    def flag_at(self, key: str) -> bool:
+        return TRUTH[self.text_at(key, "false").lower()]
+
+    def items_at(self, key: str) -> "list[Node]":
+        return self.fields[key].items if key in self.fields else []
+
+    def texts_at(self, key: str, default: tuple[str, ...] = ()) -> tuple[str, ...]:
+        return tuple(item.text for item in self.items_at(key)) if key in self.fields else default
+
+    def fields_at(self, key: str) -> "dict[str, Node]":
+        return self.fields[key].fields if key in self.fields else {}
 
 
 def parse(data: bytes, file: str) -> Node:

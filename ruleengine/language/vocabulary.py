@@ -34,20 +34,12 @@ TYPE_PROPERTIES = frozenset({"dtype", "shape", "rank", "size", "bytes", "type", 
 OP_PROPERTIES = frozenset({"users", "op_name"})
 PROPERTIES = frozenset(
     {*TYPE_PROPERTIES, *OP_PROPERTIES, "value"}
-    | {
-        "bits",
-        "kind",
-        "is_bool",
-        "is_integer",
-        "is_float",
-        "is_complex",
-        "is_signed",
-        "is_unsigned",
-    }
+    | {"bits", "kind", "is_bool", "is_integer", "is_float", "is_complex"}
+    | {"is_signed", "is_unsigned"}
     | {"count", "mode", "ids", "slices", "crosses_slices", "unordered", "largest"}
     | {"element_type", "problem", "constant", "empty", "noun", "id_count", "padded", "only_padding"}
     | {"negative", "repeated", "repeated_sources", "repeated_targets", "missing", "out_of_range"}
-    | {"trips"}
+    | {"are", "trips"}
 )
 
 
@@ -128,9 +120,8 @@ class Scope:
         too_few = count < signature.operands and count == len(call.args)
         if too_few or (count > signature.operands and not signature.variadic):
             wanted = f"{'at least ' * signature.variadic}{signature.operands}"
-            advice = "; attributes go by name, as in by=add" * bool(
-                signature.required and not too_few
-            )
+            by_position = signature.required and not too_few
+            advice = "; attributes go by name, as in by=add" if by_position else ""
             raise syntax.error(call, f"{kind} takes {wanted} operand(s), not {count}{advice}")
         known = [*signature.required, *signature.optional, *RESULT_KEYWORDS]
         given = [keyword.arg for keyword in call.keywords]

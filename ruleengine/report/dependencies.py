@@ -64,11 +64,7 @@ class Graph:
         lines = ["digraph collectives {", "  node [shape=box];"]
         lines += [f"  {line}" for line in buckets.pop(None, [])]
         for bucket, members in buckets.items():
-            lines += [
-                f"  subgraph cluster_{bucket} {{",
-                *(f"    {line}" for line in members),
-                "  }",
-            ]
+            lines += [f"  subgraph cluster_{bucket} {{", *(f"    {m}" for m in members), "  }"]
         lines += [f"  {a} -> {b};" for b, node in enumerate(self.nodes) for a in node.waits_for]
         return "\n".join([*lines, "}\n"])
 
@@ -76,42 +72,45 @@ class Graph:
 def graph(traces: list[tuple[Source, Trace]]) -> Graph:
     result, changes = Graph(), 0
     for source, trace in traces:
-        # A new collective stands where the first that it came from did, so changes form chains.
-        buckets: dict[Position, int] = {}
-        merged_into: dict[int, int] = {}
-        for number, change in enumerate(trace.changes, changes):
-            for at in (
-                source.position(place) for kind, place in change.replaced if kind in COLLECTIVES
-            ):
-                if buckets.setdefault(at, number) != number:
-                    merged_into[buckets[at]] = buckets[at] = number
+        buckets = _buckets(source, trace, changes)
         changes += len(trace.changes)
         numbers: dict[Op, int] = {}
         for c in sorted(trace.before, key=_path):
             if c.op and c.place and c.op not in numbers:
-                at = source.position(c.place)
-                bucket = buckets.get(at)
-                while bucket in merged_into:
-                    bucket = merged_into[bucket]
-                known = result.groupings
+                at, known = source.position(c.place), result.groupings
                 grouping = known.setdefault(c.groups, len(known)) if c.groups else None
                 numbers[c.op] = len(result.nodes)
-                result.nodes.append(
-                    Node(c.kind, str(c.type), at, c.bytes, c.launches, grouping, bucket)
-                )
+                node = Node(c.kind, str(c.type), at, c.bytes, c.launches, grouping, buckets.get(at))
+                result.nodes.append(node)
         _link(numbers, result.nodes, Purity())
     return result
+
+
+def _buckets(source: Source, trace: Trace, first: int) -> dict[Position, int]:
+    """For each collective that was changed, the number of the last change that it went into."""
+    # A new collective stands where the first that it came from did, so changes form chains.
+    buckets: dict[Position, int] = {}
+    merged_into: dict[int, int] = {}
+    for number, change in enumerate(trace.changes, first):
+        for kind, place in change.replaced:
+            at = source.position(place)
+            if kind in COLLECTIVES and buckets.setdefault(at, number) != number:
+                merged_into[buckets[at]] = number
+                buckets[at] = number
+    for earlier in sorted(merged_into, reverse=True):
+        later = merged_into[earlier]
+        merged_into[earlier] = merged_into.get(later, later)
+    return {at: merged_into.get(number, number) for at, number in buckets.items()}
 
 
 def _path(collective: Collective) -> list[int]:
     """Sorts collectives so that each comes after those that it waits for."""
     op = collective.op
-    nesting = [op, *op.ancestors()][::-1] if op else []
-    return [
-        n
-        for o in nesting
-        for n in (o.block.parent.blocks.index(o.block) if o.block.parent else 0, o.position)
-    ]
+    path: list[int] = []
+    for outer in reversed([op, *op.ancestors()]) if op else ():
+        parent = outer.block.parent
+        path += [parent.blocks.index(outer.block) if parent else 0, outer.position]
+    return path
 
 
 _NONE: frozenset[int] = frozenset()
@@ -123,21 +122,16 @@ def _link(numbers: dict[Op, int], nodes: list[Node], is_pure: Purity) -> None:
         return
     nearest: dict[object, frozenset[int]] = {}
     depth: dict[int, int] = {}
-    pending: list[tuple[Op, bool]] = [
-        (op, False) for op in reversed(next(iter(numbers)).block.view.root.ops)
-    ]
+    root = next(iter(numbers)).block.view.root
+    pending = [(op, False) for op in reversed(root.ops)]
     while pending:
         op, leaving = pending.pop()
-        inputs = (
-            [*op.operands, *(v for b in op.blocks if b.ops for v in b.ops[-1].operands)]
-            if leaving
-            else op.operands
-        )
+        inputs = list(op.operands)
+        if leaving:
+            inputs += [value for b in op.blocks if b.ops for value in b.ops[-1].operands]
         effects = op.block.parent is not None and not is_pure(op)
         sets = {found for key in (*inputs, *[op.block] * effects) if (found := nearest.get(key))}
-        reached = (
-            next(iter(sets)) if len(sets) == 1 else _frontier(_NONE.union(*sets), nodes, depth)
-        )
+        reached = sets.pop() if len(sets) == 1 else _frontier(_NONE.union(*sets), nodes, depth)
         if op in numbers:
             nodes[numbers[op]].waits_for = sorted(reached)
             depth[numbers[op]] = 1 + max((depth[other] for other in reached), default=0)
@@ -146,10 +140,8 @@ def _link(numbers: dict[Op, int], nodes: list[Node], is_pure: Purity) -> None:
             nearest.update(
                 (key, reached) for block in op.blocks for key in (block, *block.arguments)
             )
-            pending += [
-                (op, True),
-                *((inner, False) for b in reversed(op.blocks) for inner in reversed(b.ops)),
-            ]
+            pending.append((op, True))
+            pending += [(inner, False) for b in reversed(op.blocks) for inner in reversed(b.ops)]
             continue
         nearest.update((key, reached) for key in (*op.results, *[op.block] * effects))
 

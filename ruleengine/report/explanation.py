@@ -18,9 +18,9 @@ def _described(change: Change) -> str:
     kinds = Counter(kind for kind, _ in change.replaced)
     what = ", ".join(f"{count} x {kind}" if count > 1 else kind for kind, count in kinds.items())
     others = [str(position.line) for _, position in change.replaced[1:]]
-    lines = f" (also line {', '.join(others[:_SHOWN] + ['...'] * (len(others) > _SHOWN))})" * bool(
-        others
-    )
+    if len(others) > _SHOWN:
+        others[_SHOWN:] = ["..."]
+    lines = f" (also line {', '.join(others)})" if others else ""
     rules = ", then ".join(f"{name} x{n}" if n > 1 else name for name, n in change.rules.items())
     saved = f"; saves {format_seconds(change.seconds_saved)}" * (change.seconds_saved > 0)
     return f"{change.replaced[0][1]}: {what}{lines}\n    by {rules}{saved}"
@@ -41,23 +41,13 @@ def of_rule(
     lines = [f"{rule.name} ({rule.position}) fired {report.fired.get(rule.name, 0)} time(s)"]
     lines += map(_described, changes[:_SHOWN])
     taken = {position for change in changes for position in change.matched}
-    near = [
-        m
-        for source in sources
-        for m in misses(source, rule, rules, options)
-        if m.position not in taken
-    ]
-    if near:
-        lines += [
-            "nearest misses:",
-            *(f"{m.position}: {m.kind}: {m.reason}" for m in near[:_SHOWN]),
-        ]
-        lines += [f"... and {len(near) - _SHOWN} more"] * (len(near) > _SHOWN)
+    found = (miss for source in sources for miss in misses(source, rule, rules, options))
+    if near := [miss for miss in found if miss.position not in taken]:
+        lines.append("nearest misses:")
+        lines += [f"{miss.position}: {miss.kind}: {miss.reason}" for miss in near[:_SHOWN]]
+        if len(near) > _SHOWN:
+            lines.append(f"... and {len(near) - _SHOWN} more")
     elif not changes:
-        kinds = dict.fromkeys(
-            pattern.kind for variant in rule.variants for pattern in variant.patterns
-        )
-        lines.append(
-            f"the program has no {' or '.join(kinds)}" if kinds else "its matcher found nothing"
-        )
+        kinds = " or ".join(dict.fromkeys(p.kind for v in rule.variants for p in v.patterns))
+        lines.append(f"the program has no {kinds}" if kinds else "its matcher found nothing")
     return "\n".join(lines)

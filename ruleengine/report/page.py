@@ -46,13 +46,14 @@ def _figure(label: str, before: float, after: float, spell: Callable[[Any], str]
 def _table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     if not rows:
         return "<p class=dim>None.</p>"
-    body = "".join(
-        f"<tr>{''.join(f'<td>{escape(str(cell))}' for cell in row)}" for row in rows[:_MOST_ROWS]
-    )
-    rest = f"<p class=dim>{len(rows) - _MOST_ROWS} more are in the JSON report.</p>" * (
-        len(rows) > _MOST_ROWS
-    )
-    return f"<table><tr>{''.join(f'<th>{heading}' for heading in headings)}{body}</table>{rest}"
+    head = "".join(f"<th>{heading}" for heading in headings)
+    cells = ("".join(f"<td>{escape(str(cell))}" for cell in row) for row in rows[:_MOST_ROWS])
+    body = "".join(f"<tr>{row}" for row in cells)
+    return f"<table><tr>{head}{body}</table>{_more(len(rows) - _MOST_ROWS)}"
+
+
+def _more(hidden: int) -> str:
+    return f"<p class=dim>{hidden} more are in the JSON report.</p>" if hidden > 0 else ""
 
 
 def _lines(entries: Iterable[Data]) -> str:
@@ -61,9 +62,7 @@ def _lines(entries: Iterable[Data]) -> str:
 
 
 def _counted(counts: dict[str, int]) -> str:
-    return ", ".join(
-        name + f" \N{MULTIPLICATION SIGN}{count}" * (count > 1) for name, count in counts.items()
-    )
+    return ", ".join(map(pictures.times, counts, counts.values()))
 
 
 def _groupings(data: Data) -> str:
@@ -75,50 +74,45 @@ def _groupings(data: Data) -> str:
         f"<code>{escape(groups['text'][:200])}</code>{pictures.grouping(groups)}</div>"
         for number, groups in enumerate(data["groupings"][:_MOST_GROUPINGS])
     )
-    hidden = len(data["groupings"]) - _MOST_GROUPINGS
+    return f"<div class=cards>{cards}</div>{_more(len(data['groupings']) - _MOST_GROUPINGS)}"
+
+
+def _drawings(data: Data) -> str:
+    if not data["collectives"]:
+        return ""
     return (
-        f"<div class=cards>{cards}</div>"
-        + f"<p class=dim>{hidden} more are in the JSON report.</p>" * (hidden > 0)
+        "<h2>The input's collectives</h2>"
+        "<p class=dim>Each waits for those to its left that it is joined to. A green box holds "
+        "those that were rewritten together, and a square's colour is its grouping.</p>"
+        f"{pictures.dependencies(data['collectives'])}"
+        f"<h2>Replica groupings</h2>{_groupings(data)}"
     )
+
+
+def _kinds(ops: Iterable[Data]) -> str:
+    return _counted(Counter(op["kind"] for op in ops))
+
+
+def _changes(data: Data) -> str:
+    rows = []
+    for number, change in enumerate(data["changes"], 1):
+        ops, saved = change["replaced"], format_seconds(change["seconds_saved"])
+        rows.append((number, _kinds(ops), _lines(ops), _counted(change["rules"]), saved))
+    return _table(("", "Replaced", "Lines", "Rules", "Saves"), rows)
+
+
+def _left_alone(data: Data) -> str:
+    by_reason: dict[str, list[Data]] = {}
+    for op in data["left_alone"]:
+        by_reason.setdefault(op["reason"], []).append(op)
+    rows = [(_kinds(ops), _lines(ops), reason) for reason, ops in by_reason.items()]
+    return _table(("Collectives", "Lines", "Why"), rows)
 
 
 def page(data: Data) -> str:
     """`data` is the JSON report's."""
     before, after, target = data["before"], data["after"], data["target"]
-    reasons: dict[str, list[Data]] = {}
-    for entry in data["left_alone"]:
-        reasons.setdefault(entry["reason"], []).append(entry)
-    changes = [
-        (
-            number,
-            _counted(Counter(op["kind"] for op in c["replaced"])),
-            _lines(c["replaced"]),
-            _counted(c["rules"]),
-            format_seconds(c["seconds_saved"]),
-        )
-        for number, c in enumerate(data["changes"], 1)
-    ]
-    left = [
-        (_counted(Counter(e["kind"] for e in entries)), _lines(entries), why)
-        for why, entries in reasons.items()
-    ]
-    stop = (
-        "Saturation completed"
-        if data["stop"] == "saturated"
-        else f"Saturation stopped at its {data['stop']}"
-    )
-    drawings = (
-        (
-            "<h2>The input's collectives</h2><p class=dim>Each waits for "
-            "those to its left that it is joined to. "
-            "A green box holds those that were rewritten together, "
-            "and a square's colour is its grouping.</p>"
-            f"{pictures.dependencies(data['collectives'])}"
-            f"<h2>Replica groupings</h2>{_groupings(data)}"
-        )
-        if data["collectives"]
-        else ""
-    )
+    stop = "completed" if data["stop"] == "saturated" else f"stopped at its {data['stop']}"
     caveat = "" if target["measured"] else ", which is unmeasured"
     warnings = "".join(
         f"<p>Warning, line {w['line']}: {escape(w['message'])}</p>"
@@ -129,13 +123,14 @@ def page(data: Data) -> str:
 <meta http-equiv=Content-Security-Policy content="default-src 'none'; style-src 'unsafe-inline'">
 <title>ruleengine: {escape(data["program"])}</title><style>{_STYLE}</style>
 <h1>{escape(data["program"])}</h1>
-<p class=dim>Times are estimates for the target {escape(target["name"])}{caveat}. {stop}.</p>
+<p class=dim>Times are estimates for the target {escape(target["name"])}{caveat}. \
+Saturation {stop}.</p>
 {warnings}
 <div class="cards figures">{_figure("Launches in one run", before["launches"], after["launches"])}
 {_figure("Bytes on each device", before["bytes"], after["bytes"], format_bytes)}
 {_figure("Estimated communication time", before["seconds"], after["seconds"], format_seconds)}</div>
-{drawings}
-<h2>Changes</h2>{_table(("", "Replaced", "Lines", "Rules", "Saves"), changes)}
-<h2>Left alone</h2>{_table(("Collectives", "Lines", "Why"), left)}
+{_drawings(data)}
+<h2>Changes</h2>{_changes(data)}
+<h2>Left alone</h2>{_left_alone(data)}
 </html>
 """

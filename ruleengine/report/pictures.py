@@ -12,10 +12,15 @@ _MOST_COLUMNS = 300
 _MOST_ROWS = 8
 _MOST_MARKS = 72
 _WIDTH, _GAP, _MARK, _PER_ROW = 164, 44, 12, 12
+_CARD_WIDTH = 272
 
 
 def colour(number: int | None) -> str:
     return "#9aa0a6" if number is None else f"hsl({(212 + number * 137) % 360} 62% 56%)"
+
+
+def times(name: str, count: int) -> str:
+    return f"{name} \N{MULTIPLICATION SIGN}{count}" if count > 1 else name
 
 
 def _columns(collectives: list[Data]) -> list[list[list[int]]]:
@@ -32,9 +37,8 @@ def _columns(collectives: list[Data]) -> list[list[list[int]]]:
     columns = [sorted(by_depth[depth], key=len, reverse=True) for depth in sorted(by_depth)]
     for column in columns:
         if len(column) > _MOST_ROWS:
-            column[_MOST_ROWS - 1 :] = [
-                [member for box in column[_MOST_ROWS - 1 :] for member in box]
-            ]
+            overflow = [member for box in column[_MOST_ROWS - 1 :] for member in box]
+            column[_MOST_ROWS - 1 :] = [overflow]
     return columns
 
 
@@ -43,16 +47,11 @@ def _box(members: list[Data], x: int, y: int) -> tuple[str, int]:
     height = 48 + _MARK * math.ceil(len(marks) / _PER_ROW)
     kinds, buckets = {m["kind"] for m in members}, {m["bucket"] for m in members}
     rewritten = len(buckets) == 1 and None not in buckets
-    title = (
-        next(iter(kinds)) if len(kinds) == 1 else "collectives"
-    ) + f" \N{MULTIPLICATION SIGN}{len(members)}" * (len(members) > 1)
-    note = (
-        f"change {members[0]['bucket'] + 1}"
-        if rewritten
-        else f"line {members[0]['line']}"
-        if len(members) == 1
-        else "the rest"
-    )
+    title = times(kinds.pop() if len(kinds) == 1 else "collectives", len(members))
+    if rewritten:
+        note = f"change {members[0]['bucket'] + 1}"
+    else:
+        note = f"line {members[0]['line']}" if len(members) == 1 else "the rest"
     squares = "".join(
         f'<rect x="{x + 10 + n % _PER_ROW * _MARK}" y="{y + 41 + n // _PER_ROW * _MARK}" '
         'width="10" height="10" rx="2" '
@@ -93,13 +92,10 @@ def dependencies(collectives: list[Data]) -> str:
         if x < x2
     ]
     width = min(len(columns), _MOST_COLUMNS) * (_WIDTH + _GAP) - _GAP + 4
-    rest = f"<p class=dim>The first {_MOST_COLUMNS} of {len(columns)} steps.</p>" * (
-        len(columns) > _MOST_COLUMNS
-    )
-    return (
-        f'<div class=scroll><svg width="{width}" height="{bottom}">{"".join(paths + shapes)}</svg>'
-        f"</div>{rest}"
-    )
+    svg = f"<div class=scroll>{_svg(width, bottom, paths + shapes)}</div>"
+    if len(columns) > _MOST_COLUMNS:
+        svg += f"<p class=dim>The first {_MOST_COLUMNS} of {len(columns)} steps.</p>"
+    return svg
 
 
 def grouping(groups: Data) -> str:
@@ -109,7 +105,7 @@ def grouping(groups: Data) -> str:
         return ""
     owners = {i: n for n, row in enumerate(rows) for i in (row[:1] if groups["pairs"] else row)}
     side = 34 if len(owners) <= 64 else 8 if len(owners) <= 1024 else 4
-    across, shapes = 272 // side // 8 * 8, []
+    across, shapes = _CARD_WIDTH // side // 8 * 8, []
     for place, (member, owner) in enumerate(sorted(owners.items())):
         x, y = place % across * side, place // across * side
         label = f"{member}\N{RIGHTWARDS ARROW}{rows[owner][1]}" if groups["pairs"] else member
@@ -117,7 +113,8 @@ def grouping(groups: Data) -> str:
             f'<rect x="{x}" y="{y}" width="{side - 1}" height="{side - 1}" fill="{colour(owner)}"/>'
         )
         shapes += [f'<text class="id" x="{x + 16}" y="{y + 21}">{label}</text>'] * (side > 8)
-    return (
-        f'<svg width="272" height="{math.ceil(len(owners) / across) * side}">'
-        f"{''.join(shapes)}</svg>"
-    )
+    return _svg(_CARD_WIDTH, math.ceil(len(owners) / across) * side, shapes)
+
+
+def _svg(width: int, height: int, shapes: list[str]) -> str:
+    return f'<svg width="{width}" height="{height}">{"".join(shapes)}</svg>'

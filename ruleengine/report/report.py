@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from ruleengine.engine.saturate import Stop
+from ruleengine.engine.budget import Stop
 from ruleengine.engine.target import Target
-from ruleengine.engine.trace import Collective, Trace
+from ruleengine.engine.trace import Collective, Trace, launches_by_kind
 from ruleengine.errors import Diagnostic, Position
 from ruleengine.ir.program import Source
 from ruleengine.report import dependencies
@@ -49,15 +49,13 @@ class LeftAlone:
 
 def _totals(collectives: Iterable[Collective], packing: int = 0) -> Totals:
     listed = list(collectives)
-    by_kind: Counter[str] = Counter()
-    for collective in listed:
-        by_kind[collective.kind] += collective.launches
+    by_kind = launches_by_kind(listed)
     return Totals(
         len({id(c.op or c) for c in listed}),
         sum(by_kind.values()),
         sum(c.bytes for c in listed),
         (packing + sum(c.picoseconds for c in listed)) / 1e12,
-        dict(by_kind),
+        by_kind,
     )
 
 
@@ -163,13 +161,8 @@ class Report:
                 for change in self.changes
             ],
             "left_alone": [
-                {
-                    "kind": entry.kind,
-                    "type": entry.type,
-                    **vars(entry.position),
-                    "reason": entry.reason,
-                }
-                for entry in self.left_alone
+                {"kind": op.kind, "type": op.type, **vars(op.position), "reason": op.reason}
+                for op in self.left_alone
             ],
             "warnings": [asdict(warning) for warning in self.warnings],
             **self.graph.to_dict(),

@@ -9,18 +9,23 @@ from functools import lru_cache
 from typing import Any
 
 from ruleengine.dialects.base import Setting
+from ruleengine.engine.budget import Budget
 from ruleengine.engine.cost import program_cost
 from ruleengine.engine.graph import Graph
 from ruleengine.engine.optimize import optimize
-from ruleengine.engine.options import Budget, Options, topology_from
+from ruleengine.engine.options import Options
 from ruleengine.engine.pause import collector_paused
-from ruleengine.engine.target import Link, Target, load_target
+from ruleengine.engine.target import Link, load_target
 from ruleengine.errors import InvalidProgramError
+from ruleengine.ir.view import View
 from ruleengine.language.loader import RuleSet, load_with_validation
-from ruleengine.testing import fusions, trial, workers
-from ruleengine.testing.choices import Choices, simpler
-from ruleengine.testing.composer import Case, mixture
+from ruleengine.language.rules import Kind
+from ruleengine.testing import trial, workers
 from ruleengine.testing.equivalence import Mismatch
+from ruleengine.testing.generation import fusions
+from ruleengine.testing.generation.case import Case
+from ruleengine.testing.generation.choices import Choices, simpler
+from ruleengine.testing.generation.composer import mixture
 from ruleengine.testing.interpreter.machine import UnsupportedError
 
 _BATCH = 50
@@ -54,20 +59,12 @@ class Tally:
 def _configured(rules: tuple[str, ...], setup: Setup) -> tuple[RuleSet, Options]:
     rule_set, target = load_with_validation(rules), load_target("cpu")
     if setup.tight:
-        sizes = {
-            name: 96
-            for name, value in rule_set.parameters.items()
-            if type(value) is int and value >= 1024
-        }
-        rule_set = load_with_validation(rules, sizes)
+        sizes = [name for name, n in rule_set.parameters.items() if type(n) is int and n >= 1024]
+        rule_set = load_with_validation(rules, dict.fromkeys(sizes, 96))
     if setup.slow_links:
-        links = {
-            kind: Link(link.latency, link.per_byte * 1000)
-            for kind, link in target.collectives.items()
-        }
-        target = replace(
-            target, collectives=links, cross_slice=Link(0, target.cross_slice.per_byte * 3000)
-        )
+        links = {kind: Link(x.latency, x.per_byte * 1000) for kind, x in target.collectives.items()}
+        far = Link(0, target.cross_slice.per_byte * 3000)
+        target = replace(target, collectives=links, cross_slice=far)
     return rule_set, Options(setup.numerics, target, budget=Budget(seconds=None))
 
 
@@ -78,20 +75,19 @@ def check(
     outcome = trial.run(case, rule_set, options, **how)
     if outcome.fault or not outcome.programs:
         return outcome
-    options = replace(options, topology=topology_from(case.slices))
+    options = case.options(options)
     before, after = (_cost(program.view, options) for program in outcome.programs)
     if after > before and '"lmhlo.' not in case.text:  # Lowering is asked for, whatever it costs.
         outcome.fault = Mismatch([], f"the result costs {after} ps, and the input only {before} ps")
     elif twice:
-        source = trial.source_of(case)
+        source = case.source()
         if source.print(optimize(source, rule_set, options)[0]) != outcome.after:
             outcome.fault = Mismatch([], "optimizing the program again gave other text")
     return outcome
 
 
-def _cost(view: Any, options: Options) -> int:
-    target: Target = options.target
-    return program_cost(Graph(view, Setting(None, options.topology)), target)
+def _cost(view: View, options: Options) -> int:
+    return program_cost(Graph(view, Setting(None, options.topology)), options.target)
 
 
 def _one(
@@ -102,20 +98,13 @@ def _one(
         choices.chance(0.15),
         choices.chance(0.4),
     )
-    variants = [
-        variant
-        for rule in _configured(rules, Setup())[0]
-        for variant in rule.variants
-        if not variant.requirements
-    ]
-    dialect = choices.pick(
-        [dialect for variant in variants for dialect in variant.dialects] or ["stablehlo"]
-    )
-    case = (
-        Case(fusions.random_kernel(choices))
-        if dialect == "lmhlo"
-        else mixture(choices, variants, [dialect])
-    )
+    rule_set = _configured(rules, Setup())[0]
+    variants = [v for rule in rule_set if rule.kind is not Kind.REQUIRE for v in rule.variants]
+    dialect = choices.pick([d for variant in variants for d in variant.dialects] or ["stablehlo"])
+    if dialect == "lmhlo":
+        case = Case(fusions.random_kernel(choices))
+    else:
+        case = mixture(choices, variants, [dialect])
     try:
         return check(case, rules, setup, twice=twice, trials=2), setup
     except (InvalidProgramError, UnsupportedError):

@@ -1,31 +1,31 @@
-"""Whether two programs give the same on every device, and the data to try them on.
+"""Whether two programs give the same on every device.
 
 `exact` is judged bit for bit, except that any NaN equals any other. `reorder` is judged with floats
 held in 64 bits, on numbers whose sums and products are then exact: order cannot matter, so no
 tolerance is needed. Only where an op still rounds, as `tanh` does, is a slight difference let pass.
 """
 
+import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from ruleengine.errors import UnknownError
 from ruleengine.ir.attributes import Array
-from ruleengine.ir.types import Type
 from ruleengine.ir.view import Op
+from ruleengine.testing.inputs import TRIALS, inputs_for
 from ruleengine.testing.interpreter.arithmetic import is_inexact
 from ruleengine.testing.interpreter.executable import Executable
-from ruleengine.testing.interpreter.machine import StuckError, UnsupportedError
+from ruleengine.testing.interpreter.machine import StuckError
 
-TRIALS = 4
-MAX_ELEMENTS = 1 << 27
-
-_TOLERANCES = {"reorder": 1e-9, "approximate": 1e-2}
-_SPECIAL = np.array([math.nan, math.inf, -math.inf, -0.0, 0.0])
+_ROUNDINGS = 256
+"""Under XLA, reordered float sums may differ by this many epsilons of the largest."""
+_LOOSEST = 0.05
+_SIMPLIFICATIONS = 120
 
 
 @dataclass
@@ -45,11 +45,7 @@ class Mismatch:
 
 
 def _rows(label: str, array: Array) -> list[str]:
-    shown = (
-        array.astype(np.float64)
-        if array.dtype.kind == "V" or array.dtype.name[:2] in ("bf", "fl")
-        else array
-    )
+    shown = array.astype(np.float64) if is_inexact(array) and array.dtype.kind != "c" else array
     spelled: Any = {"float_kind": lambda x: repr(float(x)), "int": str}
     rows = [
         " ".join(np.array2string(row, separator=", ", threshold=32, formatter=spelled).split())
@@ -63,61 +59,8 @@ def _rows(label: str, array: Array) -> list[str]:
     ]
 
 
-def data(
-    kind: Type, devices: int, generator: np.random.Generator, trial: int, *, modest: bool
-) -> Array:
-    """Different on each device. Trials go from plain numbers to extremes."""
-    try:
-        shape, numpy = (devices, *kind.dims), kind.dtype.numpy()
-    except UnknownError as error:
-        raise UnsupportedError(f"cannot make an input of type {kind}: {error}") from None
-    if math.prod(shape) > MAX_ELEMENTS:
-        raise UnsupportedError(f"an input of type {kind} on {devices} devices is too large to run")
-    style, numbers = trial % TRIALS, generator.random(shape)
-    if kind.dtype.is_bool:
-        return numbers < (0.5, 0.15, 0.85, 0.5)[style]
-    small = np.floor(numbers * 9) - (0 if kind.dtype.is_unsigned else 4)
-    if kind.dtype.is_integer:
-        limits = ml_dtypes.iinfo(numpy)
-        if style in (0, 1) or kind.dtype.bits < 8:
-            values = small if style else np.floor(numbers * 4)
-            return np.asarray(np.clip(values, limits.min, limits.max)).astype(numpy)
-        extremes = np.array(
-            [limits.min, limits.max, limits.max - 1, 0, 1, limits.max // 2 + 1], numpy
-        )
-        anything = generator.integers(limits.min, limits.max, shape, numpy, endpoint=True)
-        return np.where(
-            numbers < (0.7 if style == 2 else 0.2), generator.choice(extremes, shape), anything
-        )
-    values = np.floor(numbers * 8192 - 4096) / 64 if style == 1 else small
-    if not modest and style == 1:
-        values = generator.normal(size=shape) * 10.0 ** generator.integers(-3, 4, shape)
-    if style >= 2:
-        floats = ml_dtypes.finfo(numpy)
-        odd = (
-            _SPECIAL
-            if modest
-            else [*_SPECIAL, float(floats.max), float(floats.min), float(floats.tiny), 0.1]
-        )
-        rate = 0.6 if style == 2 else 0.15
-        values = np.where(generator.random(shape) < rate, generator.choice(odd, shape), values)
-    with np.errstate(all="ignore"):
-        return (
-            values + 1j * generator.permuted(small) if kind.dtype.is_complex else values
-        ).astype(numpy)
-
-
-def inputs_for(program: Executable, seed: int, trial: int, numerics: str) -> list[Array]:
-    generator, devices = np.random.default_rng([seed, trial]), program.grid.size
-    lanes = 1 if program.is_global else devices
-    arrays = (
-        data(kind, lanes, generator, trial, modest=numerics != "exact") for kind in program.inputs
-    )
-    return [np.broadcast_to(array, (devices, *array.shape[1:])) for array in arrays]
-
-
-def differing(
-    a: Array, b: Array, *, signed_zeros: bool, tolerance: float = 0, scale: float = 0
+def _differing(
+    a: Array, b: Array, *, signed_zeros: bool = False, tolerance: float = 0, scale: float = 0
 ) -> Array:
     """Which elements differ."""
     if not is_inexact(a):
@@ -169,7 +112,10 @@ def compare(
         found = after.run(inputs, **settings)
     except StuckError as error:
         return Mismatch(inputs, f"the second program fails: {error}")
-    mismatch = _first_difference(before, inputs, expected, found, signed_zeros=numerics == "exact")
+    if [x.shape for x in expected] != [x.shape for x in found]:
+        return Mismatch(inputs, "the two programs have different effects")
+    difference = partial(_first_difference, before, inputs, expected, found)
+    mismatch = difference(partial(_differing, signed_zeros=numerics == "exact"))
     if mismatch is None or numerics == "exact":
         return mismatch
     watch = _Watch()
@@ -177,32 +123,44 @@ def compare(
         program.run(inputs, watch=watch, **settings)
     if watch.singular:
         return None
-    if watch.rounded or numerics == "approximate":
-        scale = watch.scale if numerics == "reorder" else 1.0
-        return _first_difference(
-            before,
-            inputs,
-            expected,
-            found,
-            signed_zeros=False,
-            tolerance=_TOLERANCES[numerics],
-            scale=scale,
-        )
+    if numerics == "approximate":
+        return difference(partial(_differing, tolerance=1e-2, scale=1.0))
+    if watch.rounded:
+        return difference(partial(_differing, tolerance=1e-9, scale=watch.scale))
     return mismatch
 
 
-def _first_difference(
-    program: Executable, inputs: list[Array], expected: list[Array], found: list[Array], **how: Any
+def compare_rounded(
+    program: Executable,
+    inputs: list[Array],
+    expected: list[Array],
+    found: list[Array],
+    numerics: str,
 ) -> Mismatch | None:
-    if [x.shape for x in expected] != [x.shape for x in found]:
-        return Mismatch(inputs, "the two programs have different effects")
+    """Judge results that were computed in the programs' own types, as XLA computes them."""
+
+    def differing(a: Array, b: Array) -> Array:
+        if numerics == "exact" or not is_inexact(a):
+            return _differing(a, b, signed_zeros=True)
+        roundings = _ROUNDINGS * float(ml_dtypes.finfo(a.dtype).eps)
+        tolerance = _LOOSEST if numerics == "approximate" else min(roundings, _LOOSEST)
+        finite = np.nan_to_num(a.astype(np.complex128), posinf=0, neginf=0)
+        return _differing(a, b, tolerance=tolerance, scale=float(np.abs(finite).max(initial=0)))
+
+    return _first_difference(program, inputs, expected, found, differing)
+
+
+def _first_difference(
+    program: Executable,
+    inputs: list[Array],
+    expected: list[Array],
+    found: list[Array],
+    differing: Callable[[Array, Array], Array],
+) -> Mismatch | None:
     for number, (a, b) in enumerate(zip(expected, found)):
-        if (wrong := differing(a, b, **how)).any():
-            what = (
-                f"result {number}"
-                if number < len(program.outputs)
-                else "a variable, buffer or side effect"
-            )
+        if (wrong := differing(a, b)).any():
+            returned = number < len(program.outputs)
+            what = f"result {number}" if returned else "a variable, buffer or side effect"
             return Mismatch(inputs, f"{what} differs on device {np.argwhere(wrong)[0][0]}", a, b)
     return None
 
@@ -213,10 +171,9 @@ def find_mismatch(
     """Raises StuckError when `before` ends on none of the inputs tried."""
     stuck = []
     for trial in range(trials):
+        inputs = inputs_for(before, seed, trial, numerics)
         try:
-            if mismatch := compare(
-                before, after, inputs_for(before, seed, trial, numerics), numerics
-            ):
+            if mismatch := compare(before, after, inputs, numerics):
                 return mismatch
         except StuckError as error:
             stuck.append(error)
@@ -226,23 +183,19 @@ def find_mismatch(
 
 
 def simplified(
-    before: Executable, after: Executable, mismatch: Mismatch, numerics: str, tries: int = 120
+    before: Executable, after: Executable, mismatch: Mismatch, numerics: str
 ) -> Mismatch:
     """The same fault on plainer data."""
-    for index in range(len(mismatch.inputs)):
-        for change in _simplifications(
-            mismatch.inputs[index].shape, per_device=not before.is_global
-        ):
+    tries = _SIMPLIFICATIONS
+    for index, shape in enumerate([x.shape for x in mismatch.inputs]):
+        for where, number in _simplifications(shape, per_device=not before.is_global):
             inputs = list(mismatch.inputs)
             inputs[index] = plainer = inputs[index].copy()
-            if not plainer[change[0]].astype(bool).any() or (tries := tries - 1) < 0:
+            if not plainer[where].astype(bool).any() or (tries := tries - 1) < 0:
                 continue
-            plainer[change[0]] = change[1]
-            try:
-                found = compare(before, after, inputs, numerics)
-            except StuckError:
-                continue
-            mismatch = found or mismatch
+            plainer[where] = number
+            with contextlib.suppress(StuckError):
+                mismatch = compare(before, after, inputs, numerics) or mismatch
     return mismatch
 
 

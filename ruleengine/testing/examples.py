@@ -1,6 +1,5 @@
 """Running the examples that are written beside a rule."""
 
-import ast
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,83 +7,22 @@ from typing import Any
 
 from ruleengine.dialects.base import IllTypedError
 from ruleengine.dialects.collectives import COLLECTIVES
-from ruleengine.engine.options import Options, grid_from
-from ruleengine.engine.terms import Term
+from ruleengine.engine.options import Options, grid_from, topology_from
 from ruleengine.errors import InputError, Position, RuleError, UnknownError, suggest
 from ruleengine.groups.grid import Grid
 from ruleengine.ir.types import Type, parse_short_type
-from ruleengine.language.expressions import BUILD, Code, Compiler, Expression
 from ruleengine.language.loader import RuleSet, load_with_validation
-from ruleengine.language.patterns import Bindings, Literal, Variable
-from ruleengine.language.rules import Kind, Rule, Variant
-from ruleengine.language.shapes import TRUTH
-from ruleengine.language.syntax import name_of, parse, plain_value
+from ruleengine.language.rules import Rule, Variant
+from ruleengine.language.syntax import plain_value
 from ruleengine.language.tree import Node
-from ruleengine.language.vocabulary import Scope
-from ruleengine.testing import fusions, trial
-from ruleengine.testing.choices import Choices
-from ruleengine.testing.composer import Case
-from ruleengine.testing.drafting import Draft
-from ruleengine.testing.instances import Instance, varying
-from ruleengine.testing.malformed import one_collective
-from ruleengine.testing.sketch import Sketch
+from ruleengine.testing import trial
+from ruleengine.testing.generation import fusions, scripts
+from ruleengine.testing.generation.case import Case
+from ruleengine.testing.generation.given import blank_draft, from_pattern, variables
+from ruleengine.testing.inputs import TRIALS
 
-_ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
 _SMALL = 4096
 """Examples with larger tensors are about cost, so one set of inputs is enough for them."""
-
-
-class _ProgramCompiler(Compiler):
-    """Expressions as in rewrites, plus lambdas, arithmetic on tensors, and groups left out."""
-
-    def _binop(self, node: ast.BinOp) -> Code:
-        apply, left, right = (
-            self._operator(node, node.op),
-            self.compile(node.left),
-            self.compile(node.right),
-        )
-
-        def evaluate(bindings: Bindings) -> Any:
-            a, b = left(bindings), right(bindings)
-            on_tensors = isinstance(a, Term) or isinstance(b, Term)
-            return bindings[BUILD](_ARITHMETIC[type(node.op)], a, b) if on_tensors else apply(a, b)
-
-        return evaluate
-
-    def _lambda(self, node: ast.Lambda) -> Code:
-        names = [argument.arg for argument in node.args.args]
-        outer, self.scope.others = self.scope.others, self.scope.others | set(names)
-        body = self.compile(node.body)
-        self.scope.others = outer
-        return lambda bindings: (
-            lambda *values: body(bindings | dict(zip(names, values, strict=True)))
-        )
-
-    def _call(self, node: ast.Call) -> Code:
-        name = name_of(node.func) or ""
-        if name in self.scope.others:
-            arguments, keywords = self._items(node.args), self._keywords(node)
-            return lambda bindings: bindings[name](*arguments(bindings), **keywords(bindings))
-        if name in COLLECTIVES and all(keyword.arg != "over" for keyword in node.keywords):
-            node.keywords.append(ast.keyword("over", ast.Constant(None)))
-        return super()._call(node)
-
-
-def _helpers(draft: Draft) -> dict[str, Callable[..., Any]]:
-    sketch = draft.sketch
-
-    def loop(trips: Any, starts: Any, body: Any, until: Any = None) -> tuple[Term, ...]:
-        return tuple(sketch.loop(trips, lambda i, carry: body(i, *map(carry, starts)), until))
-
-    return {
-        "psum": lambda x, over=None: sketch.build("all_reduce", x, by="add", over=over),
-        "groups": sketch.groups,
-        "by_device": sketch.by_device,
-        "varying": partial(varying, draft),
-        "loop": loop,
-        "branch": sketch.branch,
-        "function": sketch.function,
-    }
 
 
 @dataclass(frozen=True)
@@ -96,50 +34,27 @@ class Example:
     def position(self) -> Position:
         return self.node.position
 
-    def _text(self, key: str) -> str | None:
-        return self.node.fields[key].text if key in self.node.fields else None
-
     def _values(self, key: str) -> dict[str, Any]:
-        fields = self.node.fields[key].fields if key in self.node.fields else {}
-        values = {name: plain_value(node) for name, node in fields.items()}
-        return {
-            name: (isinstance(v, str) and parse_short_type(v)) or v for name, v in values.items()
-        }
+        values = {name: plain_value(node) for name, node in self.node.fields_at(key).items()}
+        return {n: (isinstance(v, str) and parse_short_type(v)) or v for n, v in values.items()}
 
     def cases(self) -> list[Case]:
         """The program in each dialect, and under each `for` choice, in which it can be written."""
-        slices = self._text("slices")
-        topology = (
-            (int(slices.partition("x")[0]), int(slices.partition("x")[2] or 1)) if slices else None
-        )
-        if mlir := self._text("mlir"):
-            return [Case(mlir, topology)]
-        given, grid = self._values("given"), grid_from(self._text("grid") or "1x4") or Grid()
-        wanted = self._text("dialect")
-        writers: list[Callable[[], str]] = []
-        if "program" in self.node.fields:
-            writers += [
-                partial(self._written, d, grid, given)
-                for d in self.rule.dialects
-                if wanted in (None, d)
-            ]
-        for variant in () if writers else self.rule.variants:
-            # An example may name another op than the rule's, to show that it is passed by.
-            foreign = trial.is_lowering(self.rule) and all(
-                v.choice.get("op") != given.get("op", ...) for v in self.rule.variants
-            )
-            if foreign or all(
-                given.get(name, choice) == choice for name, choice in variant.choice.items()
-            ):
-                writers += [
-                    partial(self._instance, variant, d, grid, given)
-                    for d in variant.dialects
-                    if wanted in (None, d)
-                ]
+        slices = self.node.text_at("slices") or None
+        if slices and "x" not in slices:
+            slices += "x1"
+        try:
+            topology_from(slices)
+            grid = grid_from(self.node.text_at("grid", "1x4")) or Grid()
+        except InputError as error:
+            raise RuleError(error.message, self.position) from None
+        if mlir := self.node.text_at("mlir"):
+            return [Case(mlir, slices)]
         cases, causes = [], []
-        for write in writers:
+        for dialect, write in self._writers(self._values("given")):
             try:
-                cases.append(Case(write(), topology))
+                if self.node.text_at("dialect", dialect) == dialect:
+                    cases.append(Case(write(dialect, grid), slices))
             except (IllTypedError, UnknownError) as error:
                 causes.append(str(error))
         if not cases:
@@ -147,86 +62,33 @@ class Example:
             raise RuleError(f"cannot build the example: {cause}", self.position)
         return list(dict.fromkeys(cases))
 
-    def _written(self, dialect: str, grid: Grid, given: Mapping[str, Any]) -> str:
-        if dialect == "lmhlo":
-            raise IllTypedError("write an example on buffers as 'mlir'")
-        draft = Draft(Sketch(dialect, grid), Choices.replaying(()))
-        bindings: Bindings = {
-            n: draft.argument(v) if isinstance(v, Type) else v for n, v in given.items()
-        }
-        bindings |= _helpers(draft)
-        syntax = parse(self.node.fields["program"], terms=True, statements=True)
-        outputs: list[Any] = []
-        for statement in syntax.tree:
-            targets = [name_of(target) for target in getattr(statement, "targets", [])]
-            if not isinstance(statement, ast.Expr | ast.Assign) or None in targets:
-                raise syntax.error(statement, "a line must be 'name = expression', or the outputs")
-            # Checked against every dialect, so that an op this one lacks only skips it.
-            scope = Scope(("stablehlo", "tf"), {}, {}, False, tensors=set(), others=set(bindings))
-            code = _ProgramCompiler(syntax, scope, builds=True).compile(statement.value)
-            value = Expression(ast.unparse(statement), syntax.position, code, False, frozenset())(
-                bindings | {BUILD: draft.build}
-            )
-            bindings = bindings | dict.fromkeys(map(str, targets), value)
-            outputs += [] if targets else [value]
-        terms = list(_flattened(outputs))
-        if not terms or not all(isinstance(term, Term) for term in terms):
-            raise RuleError("the program must end with the tensors that it gives", syntax.position)
-        return draft.sketch.finish(terms)
+    def _writers(self, given: dict[str, Any]) -> Iterator[tuple[str, Callable[[str, Grid], str]]]:
+        rule = self.rule
+        if "program" in self.node.fields:
+            yield from ((dialect, partial(self._script, given)) for dialect in rule.dialects)
+            return
+        # An example may name another op than the rule's, to show that it is passed by.
+        ops = [variant.choice.get("op", "") for variant in rule.variants]
+        foreign = trial.is_lowering(rule) and given.get("op") not in ops
+        for variant in rule.variants:
+            if foreign or all(given.get(n, word) == word for n, word in variant.choice.items()):
+                yield from ((d, partial(self._instance, variant, given)) for d in variant.dialects)
 
-    def _instance(
-        self, variant: Variant, dialect: str, grid: Grid, given: Mapping[str, Any]
-    ) -> str:
+    def _script(self, given: Mapping[str, Any], dialect: str, grid: Grid) -> str:
+        return scripts.written(self.node.fields["program"], blank_draft(dialect, grid), given)
+
+    def _instance(self, variant: Variant, given: dict[str, Any], dialect: str, grid: Grid) -> str:
         if not variant.patterns:
             raise RuleError("an example of a matcher needs a 'program'", self.position)
-        pattern = variant.patterns[0]
         if trial.is_lowering(self.rule):
-            return fusions.lone_op(
-                given.get("op") or pattern.calls[-1].kind, {**variant.choice, **given}
-            )
-        leaves = [
-            leaf
-            for call in pattern.calls
-            for leaf in (*call.operands, *dict(call.attributes).values())
-        ]
-        known = [
-            *(leaf.name for leaf in leaves if isinstance(leaf, Variable)),
-            *variant.choice,
-            "root",
-        ]
+            kind = given.get("op") or variant.patterns[0].calls[-1].kind
+            return fusions.lone_op(kind, {**variant.choice, **given})
+        known = variables(variant)
         for name in given:
             if name not in known:
-                position = self.node.fields["given"].keys[name]
-                raise RuleError(
-                    f"the pattern has no variable '{name}'{suggest(name, known)}", position
-                )
-        try:
-            if (
-                variant.kind is Kind.REQUIRE
-                and len(pattern.calls) == 1
-                and pattern.kind in COLLECTIVES
-            ):
-                named = {"operand": pattern.operands[0], "root": Variable("root")} | dict(
-                    pattern.attributes
-                )
-                facts = {
-                    n: v.value if isinstance(v, Literal) else given.get(str(v))
-                    for n, v in named.items()
-                }
-                return one_collective(
-                    dialect, pattern.kind, grid, {n: v for n, v in facts.items() if v is not None}
-                )
-            for attempt in range(40, -1, -1):
-                try:
-                    return _realized(variant, dialect, grid, given, 40 - attempt)
-                except IllTypedError:
-                    if not attempt:
-                        raise
-        except (TypeError, ValueError, AttributeError, IndexError) as error:
-            raise IllTypedError(
-                f"'given' does not suit the pattern; a tensor is written like f32[4] ({error})"
-            ) from None
-        raise AssertionError
+                cause = f"the pattern has no variable '{name}'{suggest(name, known)}"
+                raise RuleError(cause, self.node.fields["given"].keys[name])
+        return from_pattern(variant, dialect, grid, given)
 
     def check(self, rules: RuleSet) -> str:
         """What is wrong with the example, or "". `rules` are all those that are tested with it."""
@@ -234,82 +96,40 @@ class Example:
         if "fires" not in fields and "leaves" not in fields:
             raise RuleError("an example needs 'fires' or 'leaves'", self.position)
         rules = load_with_validation(rules.files, self._values("parameters"))
-        rule, numerics = rules.named(self.rule.name), self._text("numerics")
-        trials = (
-            1
-            if any(
-                isinstance(t, Type) and t.static and t.size > _SMALL
-                for t in self._values("given").values()
-            )
-            else 4
-        )
+        numerics = self.node.text_at("numerics") or None
+        types = [kind for kind in self._values("given").values() if isinstance(kind, Type)]
+        trials = 1 if any(kind.static and kind.size > _SMALL for kind in types) else TRIALS
         for case in self.cases():
             problem = ""
-            if fires := self._text("fires"):
-                problem = _check_fires(rule, case, numerics, trials, expected=TRUTH[fires.lower()])
+            if "fires" in fields:
+                problem = self._check_fires(rules.named(self.rule.name), case, numerics, trials)
             if "leaves" in fields and not problem:
-                problem = self._check_leaves(
-                    trial.run(case, rules, Options(numerics), trials=trials)
-                )
+                outcome = trial.run(case, rules, Options(numerics), trials=trials)
+                problem = _fault(outcome) or self._check_leaves(outcome)
             if problem:
                 return f"{problem}\n{case.text}"
         return ""
 
+    def _check_fires(self, rule: Rule, case: Case, numerics: str | None, trials: int) -> str:
+        rules, options = trial.alone(rule)
+        outcome = trial.run(case, rules, replace(options, numerics=numerics), trials=trials)
+        expected = self.node.flag_at("fires")
+        if outcome.fault or (rule.name in outcome.fired) == expected:
+            return _fault(outcome)
+        return "the rule did not fire" if expected else "the rule fired, and must not"
+
     def _check_leaves(self, outcome: trial.Outcome) -> str:
-        if outcome.fault or outcome.trace is None:
-            return f"{outcome.with_plain_data().fault}\n{outcome.after}"
         for kind, wanted in self._values("leaves").items():
             if kind not in COLLECTIVES:
-                raise InputError(
-                    f"'{kind}' is not a collective{suggest(kind, COLLECTIVES)}", self.position
-                )
-            if (left := sum(c.launches for c in outcome.trace.after if c.kind == kind)) != wanted:
+                cause = f"'{kind}' is not a collective{suggest(kind, COLLECTIVES)}"
+                raise RuleError(cause, self.position)
+            if (left := outcome.launches.get(kind, 0)) != wanted:
                 return f"{left} launches of {kind} are left, not {wanted}"
         return ""
 
 
-def _realized(
-    variant: Variant, dialect: str, grid: Grid, given: Mapping[str, Any], attempt: int
-) -> str:
-    """The plainest program with the pattern in it; later attempts draw what is not given."""
-    if dialect == "lmhlo":
-        raise IllTypedError("write an example on buffers as 'mlir'")
-    draft = Draft(
-        Sketch(dialect, grid), Choices.seeded(attempt) if attempt else Choices.replaying(())
-    )
-    like = next(
-        (value for value in given.values() if isinstance(value, Type)), None
-    ) or parse_short_type("f32[8]")
-    assert like is not None
-    copies = 2 if variant.kind is Kind.COLLECT else 1
-    return draft.sketch.finish(
-        [Instance(draft, given).of(variant.patterns[0], like) for _ in range(copies)]
-    )
-
-
-def _check_fires(
-    rule: Rule, case: Case, numerics: str | None, trials: int, *, expected: bool
-) -> str:
-    rules, options = trial.alone(rule)
-    if rule.kind is Kind.REQUIRE:
-        outcome = trial.findings(case, rules, options)
-    else:
-        outcome = trial.run(case, rules, replace(options, numerics=numerics), trials=trials)
-    if outcome.fault:
-        return f"{outcome.with_plain_data().fault}\n{outcome.after}"
-    if (rule.name in outcome.fired) != expected:
-        return "the rule did not fire" if expected else "the rule fired, and must not"
-    return ""
-
-
-def _flattened(items: Any) -> Iterator[Any]:
-    pending = list(items)[::-1]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, tuple | list):
-            pending += reversed(item)
-        else:
-            yield item
+def _fault(outcome: trial.Outcome) -> str:
+    return f"{outcome.with_plain_data().fault}\n{outcome.after}" if outcome.fault else ""
 
 
 def examples_of(rule: Rule) -> list[Example]:

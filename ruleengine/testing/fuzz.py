@@ -9,11 +9,12 @@ from ruleengine.dialects.base import IllTypedError
 from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.errors import InvalidProgramError, RuleError, UnknownError
 from ruleengine.language.rules import Kind, Rule
-from ruleengine.testing import composer, fusions, malformed, trial
-from ruleengine.testing.choices import Choices
-from ruleengine.testing.composer import Case
+from ruleengine.testing import trial
 from ruleengine.testing.equivalence import Mismatch
 from ruleengine.testing.examples import examples_of
+from ruleengine.testing.generation import composer, fusions, malformed
+from ruleengine.testing.generation.case import Case, two_slices
+from ruleengine.testing.generation.choices import Choices
 from ruleengine.testing.interpreter.machine import UnsupportedError
 from ruleengine.testing.strategies import drawn
 
@@ -26,7 +27,6 @@ _SHRINKS = 250
 
 @dataclass
 class Verdict:
-    rule: str
     tried: int = 0
     fired: int = 0
     counterexample: trial.Outcome | None = None
@@ -54,6 +54,10 @@ class _Enough(BaseException):
     """Ends Hypothesis's search, which would take an Exception for a failure."""
 
 
+class _RefutedError(Exception):
+    """Makes Hypothesis shrink the case."""
+
+
 def case_for(rule: Rule, choices: Choices) -> Case:
     """A program on which the rule may fire. Raises IllTypedError when this try did not fit."""
     variant = choices.pick(rule.variants)
@@ -63,14 +67,11 @@ def case_for(rule: Rule, choices: Choices) -> Case:
         kinds = [call.kind for call in variant.patterns[0].calls[1:] if call.kind in fusions.KINDS]
         return Case(fusions.random_kernel(choices, *kinds[:1]))
     pattern, dialect = variant.patterns[0], choices.pick(variant.dialects)
-    if (
-        rule.kind is Kind.REQUIRE
-        and pattern.kind in COLLECTIVES
-        and (dialect == "lmhlo" or not choices.chance(0.25))
-    ):
+    validates = rule.kind is Kind.REQUIRE and pattern.kind in COLLECTIVES
+    if validates and (dialect == "lmhlo" or not choices.chance(0.25)):
         grid = choices.pick(composer.GRIDS)
         facts = malformed.random_facts(dialect, pattern.kind, grid, choices)
-        slices = (2, grid.size // 2) if grid.size % 2 == 0 and choices.chance(0.25) else None
+        slices = two_slices(grid) if grid.size % 2 == 0 and choices.chance(0.25) else None
         return Case(malformed.one_collective(dialect, pattern.kind, grid, facts), slices)
     return composer.around(replace(variant, dialects=(dialect,)), choices)
 
@@ -78,7 +79,7 @@ def case_for(rule: Rule, choices: Choices) -> Case:
 def fuzz(rule: Rule, seed: int = 0, wanted: int = PROGRAMS, *, shrink: bool = True) -> Verdict:
     """Apply a rule, whatever it costs, until it is refuted or has fired on `wanted` programs."""
     rules, options = trial.alone(rule)
-    verdict = Verdict(rule.name)
+    verdict = Verdict()
     results: dict[Case, bool] = {}
     shrinks = _SHRINKS * shrink
     # A requirement changes nothing, so there is less to get wrong: it must only run, and bite.
@@ -88,9 +89,7 @@ def fuzz(rule: Rule, seed: int = 0, wanted: int = PROGRAMS, *, shrink: bool = Tr
         if case not in results:
             outcome = trial.Outcome(case, [])
             try:
-                outcome = (trial.findings if rule.kind is Kind.REQUIRE else trial.run)(
-                    case, rules, options
-                )
+                outcome = trial.run(case, rules, options)
             except (UnsupportedError, InvalidProgramError) as error:
                 verdict.obstacle = str(error)
             except RuleError as error:
@@ -135,19 +134,13 @@ def fuzz(rule: Rule, seed: int = 0, wanted: int = PROGRAMS, *, shrink: bool = Tr
     with contextlib.suppress(_Enough, _RefutedError):
         search()
     # A guard may ask for what chance never gives. The rule's own examples still get their turn.
-    for case in (
-        (case for example in examples_of(rule) for case in example.cases())
-        if not verdict.fired
-        else ()
-    ):
-        refutes(case)
+    if not verdict.fired:
+        for example in examples_of(rule):
+            for case in example.cases():
+                refutes(case)
     if verdict.counterexample:
         verdict.counterexample = verdict.counterexample.with_plain_data()
     return verdict
-
-
-class _RefutedError(Exception):
-    pass
 
 
 def without_guard(rule: Rule, index: int) -> Rule:

@@ -14,6 +14,8 @@ import pytest
 
 from ruleengine.errors import RuleEngineError
 
+_RULES_KEY = re.compile(rb"(?m)^\W{0,3}rules:")
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini(
@@ -32,9 +34,7 @@ def _is_configured(path: Path, config: pytest.Config) -> bool:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix not in (".yaml", ".yml"):
         return None
-    named = parent.session.isinitpath(file_path) and re.search(
-        rb"(?m)^\W{0,3}rules:", file_path.read_bytes()
-    )
+    named = parent.session.isinitpath(file_path) and _RULES_KEY.search(file_path.read_bytes())
     if named or _is_configured(file_path, parent.config):
         return RuleFile.from_parent(parent, path=file_path)
     return None
@@ -50,35 +50,29 @@ class RuleFile(pytest.File):
             rules = load(self.path)
         except RuleEngineError as error:
             raise self.CollectError(str(error)) from None
-        programs, seed = (
-            int(self.config.getini("ruleengine_programs")),
-            self.config.getoption("ruleengine_seed"),
-        )
+        programs = int(self.config.getini("ruleengine_programs"))
+        seed = self.config.getoption("ruleengine_seed")
+
+        def fuzzed(rule: Any) -> str:
+            return fuzz(rule, seed, programs).problem
+
         for rule in rules:
             for number, example in enumerate(examples_of(rule), 1):
-                check: Callable[[], str] = partial(self._check, example)
-                yield Check.from_parent(
-                    self,
-                    name=f"{rule.name}[example {number}]",
-                    check=check,
-                    line=example.position.line,
-                )
+                yield self._item(f"{rule.name}[example {number}]", self._check, example)
             if programs:
-                check = partial(lambda rule: fuzz(rule, seed, programs).problem, rule)
-                yield Check.from_parent(
-                    self, name=f"{rule.name}[fuzz]", check=check, line=rule.position.line
-                )
+                yield self._item(f"{rule.name}[fuzz]", fuzzed, rule)
+
+    def _item(self, name: str, check: Callable[[Any], str], subject: Any) -> pytest.Item:
+        line = subject.position.line
+        return Check.from_parent(self, name=name, check=partial(check, subject), line=line)
 
     def _check(self, example: Any) -> str:
         """What an example `leaves` is up to this file together with the rule files beside it."""
         from ruleengine.language.loader import load
 
         beside = sorted(self.path.parent.iterdir()) if "leaves" in example.node.fields else []
-        return str(
-            example.check(
-                load([*(path for path in beside if _is_configured(path, self.config)), self.path])
-            )
-        )
+        others = [path for path in beside if _is_configured(path, self.config)]
+        return str(example.check(load([*others, self.path])))
 
 
 class Check(pytest.Item):

@@ -8,11 +8,12 @@ from hypothesis import strategies
 
 from ruleengine.engine.options import grid_from
 from ruleengine.errors import InputError, suggest
+from ruleengine.groups.table import padded
 from ruleengine.ir.types import DTYPE_NAMES
 from ruleengine.language.loader import DEFAULT_SET, RulesLike, load
-from ruleengine.testing.choices import Choices
-from ruleengine.testing.composer import mixture
-from ruleengine.testing.drafting import ALL_DTYPES
+from ruleengine.testing.generation.choices import Choices
+from ruleengine.testing.generation.composer import mixture
+from ruleengine.testing.generation.drafting import ALL_DTYPES
 
 T = TypeVar("T")
 
@@ -63,4 +64,4 @@ def replica_groups(
     if ragged and devices > 1:
         cuts = sorted(draw(strategies.sets(strategies.integers(1, devices - 1))))
     rows = [list(ids[a:b]) for a, b in zip([0, *cuts], [*cuts, devices])]
-    return [row + [-1] * (max(map(len, rows)) - len(row)) for row in rows]
+    return list(padded(rows).tolist())

@@ -2,23 +2,23 @@
 
 import textwrap
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from ruleengine.engine.budget import Budget
 from ruleengine.engine.optimize import optimize
-from ruleengine.engine.options import Budget, Options, topology_from
-from ruleengine.engine.trace import Trace
+from ruleengine.engine.options import Options
+from ruleengine.engine.trace import launches_by_kind
 from ruleengine.engine.validate import checked
 from ruleengine.errors import InvalidProgramError, RuleError
-from ruleengine.groups.grid import Grid
 from ruleengine.ir.attributes import Array
-from ruleengine.ir.emit import scratch_emitter
 from ruleengine.ir.program import Source
 from ruleengine.language.loader import DEFAULT_SET, LOWERING_SET, VALIDATION_SET, RuleSet, load
+from ruleengine.language.numerics import NUMERICS
 from ruleengine.language.rules import Kind, Rule
-from ruleengine.language.schema import NUMERICS
 from ruleengine.language.vocabulary import OVER_TRIPS
-from ruleengine.testing.composer import Case
-from ruleengine.testing.equivalence import TRIALS, Mismatch, compare, find_mismatch, simplified
+from ruleengine.testing.equivalence import Mismatch, compare, find_mismatch, simplified
+from ruleengine.testing.generation.case import Case
+from ruleengine.testing.inputs import TRIALS
 from ruleengine.testing.interpreter.executable import Executable
 from ruleengine.testing.interpreter.machine import StuckError
 
@@ -31,11 +31,14 @@ class Outcome:
     numerics: str = "exact"
     """The loosest class among the rules that fired, by which the two programs were compared."""
     fault: Mismatch | None = None
-    trace: Trace | None = None
+    launches: dict[str, int] = field(default_factory=dict)
+    """Of each kind of collective, in the result."""
     programs: tuple[Executable, Executable] | None = None
 
     def __str__(self) -> str:
-        slices = "on {} slices of {}, ".format(*self.case.slices) if self.case.slices else ""
+        slices = (
+            "on {} slices of {}, ".format(*self.case.slices.split("x")) if self.case.slices else ""
+        )
         parts = {"before": self.case.text, "after": self.after}
         shown = [
             f"{label}:\n{textwrap.indent(text.rstrip(), '  ')}"
@@ -49,11 +52,7 @@ class Outcome:
         fault = self.fault
         if fault and fault.inputs and self.programs:
             fault = simplified(*self.programs, fault, self.numerics)
-        return replace(self, fault=fault, trace=None, programs=None)
-
-
-def source_of(case: Case) -> Source:
-    return Source("<program>", case.text, context=scratch_emitter("trials").context)
+        return replace(self, fault=fault, programs=None)
 
 
 def is_lowering(rule: Rule) -> bool:
@@ -62,30 +61,21 @@ def is_lowering(rule: Rule) -> bool:
 
 def alone(rule: Rule) -> tuple[RuleSet, Options]:
     """What it takes to apply one rule whatever its cost."""
-    rules = [
-        r for r in load(VALIDATION_SET) if rule.kind is not Kind.REQUIRE and r.name != rule.name
-    ]
-    calls = (
-        call for variant in rule.variants for pattern in variant.patterns for call in pattern.calls
-    )
-    if any(call.kind == OVER_TRIPS for call in calls):  # No program spells it: a matcher must.
-        rules += [
-            r
-            for r in load(DEFAULT_SET)
-            if r.kind is Kind.MATCHER and OVER_TRIPS in r.variants[0].builds
-        ]
+    rules = [] if rule.kind is Kind.REQUIRE else list(load(VALIDATION_SET))
+    kinds = {call.kind for v in rule.variants for pattern in v.patterns for call in pattern.calls}
+    if OVER_TRIPS in kinds:  # No program spells it: a matcher must.
+        matchers = load(DEFAULT_SET).only(Kind.MATCHER)
+        rules += [matcher for matcher in matchers if OVER_TRIPS in matcher.variants[0].builds]
     if is_lowering(rule):  # A kernel is lowered whole, or not at all.
-        rules += [r for r in load(LOWERING_SET) if r.name != rule.name]
+        rules += load(LOWERING_SET)
+    others = [other for other in rules if other.name != rule.name]
     options = Options("approximate", budget=Budget(2000, 4, None), forced=frozenset([rule.name]))
-    return RuleSet((*rules, rule)), options
+    return RuleSet((*others, rule)), options
 
 
-def findings(case: Case, rules: RuleSet, options: Options) -> Outcome:
-    """The `require` rules that a program breaks."""
+def _findings(case: Case, rules: RuleSet, options: Options) -> Outcome:
     try:
-        found = checked(
-            source_of(case), rules, replace(options, topology=topology_from(case.slices))
-        )[1]
+        found = checked(case.source(), rules, options)[1]
     except InvalidProgramError as error:
         found = error.diagnostics
     return Outcome(case, [finding.rule for finding in found])
@@ -98,37 +88,37 @@ def run(
     *,
     trials: int = TRIALS,
     inputs: list[Array] | None = None,
-    grid: Grid | None = None,
 ) -> Outcome:
-    """Raises InvalidProgramError when the program itself is invalid."""
-    options = replace(options, topology=topology_from(case.slices))
-    source = source_of(case)
+    """Raises InvalidProgramError when the program itself is invalid.
+
+    But a `require` rule that is forced fires just where the program breaks it.
+    """
+    options, source = case.options(options), case.source()
+    if any(rules.named(name).kind is Kind.REQUIRE for name in options.forced):
+        return _findings(case, rules, options)
     try:
         module, trace = optimize(source, rules, options)
     except RuleError as error:
         return Outcome(case, [], fault=Mismatch([], str(error)))
     fired = [name for change in trace.changes for name in change.rules]
+    outcome = Outcome(case, fired, case.text, launches=launches_by_kind(trace.after))
     if not fired:
-        return Outcome(case, [], case.text, trace=trace)
-    numerics = max((rules.named(name).numerics for name in set(fired)), key=NUMERICS.index)
-    outcome = Outcome(case, fired, source.print(module), numerics, trace=trace)
+        return outcome
+    outcome.after = source.print(module)
+    outcome.numerics = max((rules.named(name).numerics for name in set(fired)), key=NUMERICS.index)
     try:
-        reread = checked(
-            Source("<result>", outcome.after, context=source.context),
-            rules.only(Kind.REQUIRE),
-            options,
-        )[0]
+        result = Source("<result>", outcome.after, context=source.context)
+        reread = checked(result, rules.only(Kind.REQUIRE), options)[0]
     except InvalidProgramError as error:
         return replace(outcome, fault=Mismatch([], f"the result is not valid: {error}"))
-    before = Executable(source.parse(), grid)
+    before = Executable(source.parse())
     outcome.programs = before, Executable(reread.graph.view, before.grid)
     try:
-        if inputs is not None:
-            outcome.fault = compare(*outcome.programs, inputs, numerics)
-        elif trials:
-            outcome.fault = find_mismatch(
-                *outcome.programs, numerics, zlib.crc32(case.text.encode()), trials
-            )
+        if inputs is None:
+            seed = zlib.crc32(case.text.encode())
+            outcome.fault = find_mismatch(*outcome.programs, outcome.numerics, seed, trials)
+        else:
+            outcome.fault = compare(*outcome.programs, inputs, outcome.numerics)
     except StuckError:
         outcome.fired = []  # Nothing was compared, so this must not count as a pass.
     return outcome

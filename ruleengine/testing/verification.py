@@ -1,26 +1,33 @@
 """Do two programs compute the same on every device? For any two, whoever optimized them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ruleengine.engine.options import Options, grid_from
 from ruleengine.engine.validate import checked
 from ruleengine.errors import InputError, Position
 from ruleengine.ir.attributes import Array
-from ruleengine.ir.program import ProgramLike, Source, read
+from ruleengine.ir.program import ProgramLike, read
 from ruleengine.language.loader import load_with_validation
 from ruleengine.testing import xla
-from ruleengine.testing.equivalence import Mismatch, differing, find_mismatch, simplified
-from ruleengine.testing.interpreter.arithmetic import is_inexact
+from ruleengine.testing.equivalence import Mismatch, compare_rounded, find_mismatch, simplified
+from ruleengine.testing.inputs import ordinary_inputs
 from ruleengine.testing.interpreter.executable import Executable
 from ruleengine.testing.interpreter.machine import StuckError, UnsupportedError
 
 _TRIALS = 8
-_ROUNDINGS = 256
-"""Under XLA, reordered float sums may differ by this many epsilons of the largest."""
+_AGREEMENT = {
+    "exact": "bit for bit",
+    "reorder": "up to the order of sums",
+    "approximate": "approximately",
+}
+
+Verdict = tuple[Mismatch | None, str]
+"""The difference, if there is one, and the numerics class by which the programs were judged."""
 
 
 @dataclass(frozen=True)
@@ -39,27 +46,21 @@ class Verification:
         return self.mismatch is None
 
     def __str__(self) -> str:
-        where = (
-            f"{self.devices} device(s), by {'XLA' if self.backend == 'xla' else 'the interpreter'}"
-        )
+        runner = "XLA" if self.backend == "xla" else "the interpreter"
+        where = f"{self.devices} device(s), by {runner}"
         if self.mismatch:
             return f"different (numerics {self.numerics}; {where}): {self.mismatch}"
-        how = {"exact": "bit for bit", "reorder": "up to the order of sums"}.get(
-            self.numerics, "approximately"
-        )
-        return f"the same {how}, on all inputs tried ({where})"
+        return f"the same {_AGREEMENT[self.numerics]}, on all inputs tried ({where})"
 
 
-def _executable(
-    program: ProgramLike, name: str | None, options: Options
-) -> tuple[Source, Executable]:
-    rules, found = load_with_validation(()), []
-    for source in read(program, name):
-        view = checked(source, rules, options)[0].graph.view
-        found += [(source, view)] if view.root.ops else []
+def _executable(program: ProgramLike, name: str | None, options: Options) -> tuple[str, Executable]:
+    """The one program that the input holds, and its name."""
+    rules, sources = load_with_validation(()), read(program, name)
+    views = [checked(source, rules, options)[0].graph.view for source in sources]
+    found, name = [view for view in views if view.root.ops], sources[0].name
     if len(found) != 1:
-        raise InputError(f"expected one program, and found {len(found)}", Position(source.name))
-    return found[0][0], Executable(found[0][1], options.grid)
+        raise InputError(f"expected one program, and found {len(found)}", Position(name))
+    return name, Executable(found[0], options.grid)
 
 
 def verify(
@@ -79,87 +80,56 @@ def verify(
     options = Options(numerics, grid=grid_from(grid))
     if backend not in (None, "interpreter", "xla"):
         raise InputError(f"the backend must be 'interpreter' or 'xla', not '{backend}'")
-    (one, first), (other, second) = (
-        _executable(p, n, options) for p, n in zip((before, after), names)
-    )
+    one, first = _executable(before, names[0], options)
+    other, second = _executable(after, names[1], options)
     if not second.declares_grid:
         first.grid = second.grid = max(first.grid, second.grid, key=lambda g: g.size)
     identical = str(first.view.module) == str(second.view.module)
+    result = partial(Verification, devices=first.grid.size, identical=identical)
+    if mismatch := _different_signatures(first, second):
+        return result(mismatch, numerics, "interpreter")
+    try:
+        if backend != "xla":
+            try:
+                return result(*_interpreted(first, second, numerics, seed), "interpreter")
+            except UnsupportedError:
+                if backend or not first.view.of_dialect("stablehlo"):
+                    raise
+        inputs = [ordinary_inputs(first, seed, trial) for trial in range(3)]
+    except (StuckError, UnsupportedError) as error:
+        raise InputError(f"cannot compare: {error}", Position(one)) from None
+    old, new = xla.run([(one, first, inputs), (other, second, inputs)])
 
-    def result(mismatch: Mismatch | None, judged: str, by: str = "interpreter") -> Verification:
-        return Verification(mismatch, judged, by, first.grid.size, identical)
+    def find(judged: str) -> Mismatch | None:
+        verdicts = (compare_rounded(first, *run, judged) for run in zip(inputs, old, new))
+        return next(filter(None, verdicts), None)
 
+    return result(*_strictest(find, numerics), "xla")
+
+
+def _different_signatures(first: Executable, second: Executable) -> Mismatch | None:
     for what in ("inputs", "outputs", "grid"):
         if (a := getattr(first, what)) != (b := getattr(second, what)):
             shown = [str(x) if what == "grid" else ", ".join(map(str, x)) for x in (a, b)]
-            return result(
-                Mismatch([], f"their {what} differ: ({shown[0]}) and ({shown[1]})"), numerics
-            )
-    if backend != "xla":
-        try:
-            if lacking := sorted({*first.unsupported, *second.unsupported}):
-                raise UnsupportedError(f"the interpreter has no op {', '.join(lacking)}")
-            for judged in dict.fromkeys(("exact", numerics)):
-                if (mismatch := find_mismatch(first, second, judged, seed, _TRIALS)) is None:
-                    return result(None, judged)
-            assert mismatch is not None
-            small = sum(x.size for x in mismatch.inputs) <= 4096
-            return result(
-                simplified(first, second, mismatch, numerics) if small else mismatch, numerics
-            )
-        except StuckError as error:
-            raise InputError(f"cannot compare: {error}", Position(one.name)) from None
-        except UnsupportedError as error:
-            if backend or not any(name.startswith("stablehlo.") for name in first.view.by_name):
-                raise InputError(f"cannot compare: {error}", Position(one.name)) from None
-    inputs = [_ordinary_inputs(first, seed, trial) for trial in range(3)]
-    old, new = xla.run([(one.name, first), (other.name, second)], inputs)
-    for judged in dict.fromkeys(("exact", numerics)):
-        if (mismatch := _judge(inputs, old, new, judged)) is None:
-            break
-    return result(mismatch, judged, "xla")
-
-
-def _ordinary_inputs(program: Executable, seed: int, trial: int) -> list[Array]:
-    """Small and, but in the last trial, positive: a real step turns wilder inputs into NaN."""
-    generator, arrays = np.random.default_rng([seed, trial]), []
-    for kind in program.inputs:
-        if not kind.static:
-            raise InputError(f"cannot compare: there is no way to make an input of type {kind}")
-        shape = (1 if program.is_global else program.grid.size, *kind.dims)
-        if kind.dtype.kind in ("integer", "bool"):
-            values: Array = generator.integers(0, 2 if kind.dtype.is_bool else 4, shape)
-        else:
-            values = generator.uniform(-(trial == 2), 1, shape) / max(kind.dims[-1:] or (1,)) ** (
-                0.5 + (trial == 0) / 2
-            )
-        arrays.append(values.astype(kind.dtype.numpy()))
-    return arrays
-
-
-def _judge(
-    inputs: list[list[Array]], before: list[list[Array]], after: list[list[Array]], numerics: str
-) -> Mismatch | None:
-    for given, expected, found in zip(inputs, before, after):
-        for number, (a, b) in enumerate(zip(expected, found)):
-            tolerance = scale = 0.0
-            if numerics != "exact" and is_inexact(a):
-                epsilon = float(ml_dtypes.finfo(a.dtype).eps)
-                tolerance = 0.05 if numerics == "approximate" else min(_ROUNDINGS * epsilon, 0.05)
-                scale = float(
-                    np.abs(np.nan_to_num(a.astype(np.complex128), posinf=0, neginf=0)).max(
-                        initial=0
-                    )
-                )
-            if (
-                wrong := differing(
-                    a, b, signed_zeros=numerics == "exact", tolerance=tolerance, scale=scale
-                )
-            ).any():
-                return Mismatch(
-                    given, f"result {number} differs on device {np.argwhere(wrong)[0][0]}", a, b
-                )
+            return Mismatch([], f"their {what} differ: ({shown[0]}) and ({shown[1]})")
     return None
+
+
+def _strictest(find: Callable[[str], Mismatch | None], numerics: str) -> Verdict:
+    mismatch = find("exact")
+    if mismatch is None or numerics == "exact":
+        return mismatch, "exact"
+    return find(numerics), numerics
+
+
+def _interpreted(first: Executable, second: Executable, numerics: str, seed: int) -> Verdict:
+    if lacking := sorted({*first.unsupported, *second.unsupported}):
+        raise UnsupportedError(f"the interpreter has no op {', '.join(lacking)}")
+    find = partial(find_mismatch, first, second, seed=seed, trials=_TRIALS)
+    mismatch, judged = _strictest(find, numerics)
+    if mismatch and sum(x.size for x in mismatch.inputs) <= 4096:
+        mismatch = simplified(first, second, mismatch, judged)
+    return mismatch, judged
 
 
 def assert_equivalent(

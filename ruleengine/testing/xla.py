@@ -4,36 +4,31 @@ A process's device count is fixed once JAX starts, and XLA aborts on some progra
 in a process of its own.
 """
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from jaxlib.mlir import ir
 
-from ruleengine.dialects.meshes import mesh_axes_table
+from ruleengine.dialects.manual import run_manually
+from ruleengine.dialects.meshes import spell_groups_densely
 from ruleengine.errors import InputError, Position
-from ruleengine.groups.grid import Grid, Mode
+from ruleengine.groups.grid import Grid
 from ruleengine.ir.attributes import Array
 from ruleengine.ir.child import ChildError, in_child
+from ruleengine.ir.context import new_context
+from ruleengine.ir.emit import Emitter
 from ruleengine.testing.interpreter.executable import Executable
 
 MAX_DEVICES = 256
 
 
-def run(
-    programs: Sequence[tuple[str, Executable]], inputs: Sequence[Sequence[Array]]
-) -> list[list[list[Array]]]:
-    """For each named program and each set of inputs, the results, with a row for each device."""
-    return run_each([(name, program, inputs) for name, program in programs])
+Trials = Sequence[Sequence[Array]]
 
 
-def run_each(
-    cases: Sequence[tuple[str, Executable, Sequence[Sequence[Array]]]],
-) -> list[list[list[Array]]]:
-    """Like `run`, for programs that each have inputs of their own."""
-    jobs = [
-        (_for_xla(program), program.grid, program.is_global, inputs) for _, program, inputs in cases
-    ]
+def run(cases: Sequence[tuple[str, Executable, Trials]]) -> list[list[list[Array]]]:
+    """For each named program and each set of its inputs, the results, a row for each device."""
+    jobs = [(_for_xla(p), p.grid, p.is_global, inputs) for _, p, inputs in cases]
     devices = max(program.grid.size for _, program, _ in cases)
     if devices > MAX_DEVICES:
         raise InputError(
@@ -59,53 +54,25 @@ def _for_xla(program: Executable) -> str:
     text = str(program.view.module)
     if program.is_global or program.grid.partitions == 1:
         return text
-    # The partitioner would read mesh axes as those of the mesh added here.
-    for op in program.view.named(
-        *(name for name in program.view.by_name if name.startswith("stablehlo."))
-    ):
-        if "mesh_axes" in str(groups := op.attribute("replica_groups")):
-            table = np.asarray(mesh_axes_table(op, groups, Mode.FLATTENED_IDS, None).entries)
-            rows, columns = table.shape
-            text = text.replace(
-                str(groups), f"dense<{table.tolist()}> : tensor<{rows}x{columns}xi64>"
-            )
-    inputs, outputs = (", ".join(map(str, types)) for types in (program.inputs, program.outputs))
-    outer, inner = ([f"%{x}{i}" for i in range(len(program.inputs))] for x in "ab")
-    declared = [
-        ", ".join(f"{name}: {kind}" for name, kind in zip(names, program.inputs))
-        for names in (outer, inner)
-    ]
-    given, taken = (
-        ", ".join(f"<@everyone, [{', '.join(['{}'] * len(kind.dims))}]>" for kind in types)
-        for types in (program.inputs, program.outputs)
-    )
-    count = len(program.outputs)
-    results = [", ".join(f"%{x}#{i}" for i in range(count)) for x in "rs"]
-    entry = f"""
-      sdy.mesh @everyone = <["all"={program.grid.partitions}]>
-      func.func @main({declared[0]}) -> ({outputs}) {{
-        %r:{count} = sdy.manual_computation({", ".join(outer)}) in_shardings=[{given}]
-            out_shardings=[{taken}] manual_axes={{"all"}} ({declared[1]}) {{
-          %s:{count} = func.call @per_device({", ".join(inner)}) : ({inputs}) -> ({outputs})
-          sdy.return {results[1]} : {outputs}
-        }} : ({inputs}) -> ({outputs})
-        return {results[0]} : {outputs}
-      }}
-    """
-    name = re.escape(program.function.attribute("sym_name").value)
-    body, _, rest = re.sub(
-        rf"func (public )?@{name}\(", "func private @per_device(", text
-    ).rpartition("}")
-    return f"{body}{entry}}}{rest}"
+    copy = Executable(ir.Module.parse(text, new_context("sdy")), program.grid)
+    module, function = copy.view.module, copy.function
+    spell_groups_densely(copy.view)
+    emitter = Emitter(module.context)
+    main = emitter.detached_block(copy.inputs)
+    mesh = ("everyone", {"all": program.grid.partitions})
+    inputs, outputs = ([(kind, ()) for kind in side] for side in (copy.inputs, copy.outputs))
+    run_manually(module, main, function.blocks[0].handle, mesh, inputs, outputs)
+    function.handle.erase()
+    emitter.point = ir.InsertionPoint(module.body)
+    emitter.function("main", main)
+    return str(module)
 
 
 def _run_all(jobs: Sequence[tuple[Any, ...]]) -> list[list[list[Array]]]:
     return [_run_here(*job) for job in jobs]
 
 
-def _run_here(
-    text: str, grid: Grid, is_global: bool, trials: Sequence[Sequence[Array]]
-) -> list[list[Array]]:
+def _run_here(text: str, grid: Grid, is_global: bool, trials: Trials) -> list[list[Array]]:
     import jax
     from jax.extend import backend
     from jaxlib import xla_client
@@ -126,11 +93,9 @@ def _run_here(
     for inputs in trials:
         arguments = []
         for number, array in enumerate(inputs):
-            rows = (
-                _tiles(array[0], layouts[number], grid.size)
-                if layouts
-                else np.broadcast_to(array, (grid.size, *array.shape[1:]))
-            )
+            rows: Any = np.broadcast_to(array, (grid.size, *array.shape[1:]))
+            if layouts:
+                rows = _tiles(array[0], layouts[number], grid.size)
             shards = [jax.device_put(row, device) for row, device in zip(rows, devices)]
             arguments.append(
                 jax.make_array_from_single_device_arrays(shards[0].shape, everywhere, shards)

@@ -46,7 +46,7 @@ rules:
     for: *grouped
     match: op(x, replica_groups=t)
     require: not t.negative
-    message: "{t.noun} id {t.negative} is negative"
+    message: "{t.noun} {t.negative.are} negative"
     examples:
       - {given: {t: [[0, 1], [2, 3]]}, fires: false}
       - {given: {t: [[0, 1, -2], [2, 3, -2]]}, fires: true}
@@ -85,7 +85,7 @@ rules:
     for: *grouped
     match: op(x, replica_groups=t)
     require: not t.repeated
-    message: "{t.noun} id {t.repeated} appears more than once in the replica groups"
+    message: "{t.noun} {t.repeated.are} listed more than once in the replica groups"
     examples:
       - {given: {t: [[0, 2], [1, 3]]}, fires: false}
       - {given: {t: [[0, 1], [1, 3]]}, fires: true}
@@ -96,7 +96,7 @@ rules:
     match: op(x, replica_groups=t)
     require: not t.out_of_range
     message: >
-      {t.noun} id {t.out_of_range} is out of range:
+      {t.noun} {t.out_of_range.are} out of range:
       the program runs on {t.id_count} {t.noun}{"" if t.id_count == 1 else "s"}
     examples:
       - {given: {t: [[0, 1], [2, 3]]}, fires: false}
@@ -110,7 +110,7 @@ rules:
       op: [all_reduce, all_gather, reduce_scatter, all_to_all, collective_reduce]
     match: op(x, replica_groups=t)
     require: not t.missing
-    message: "{t.noun} id {t.missing} is missing from the replica groups"
+    message: "{t.noun} {t.missing.are} missing from the replica groups"
     examples:
       - {given: {t: [[3, 2], [1, 0]]}, fires: false}
       - {given: {t: [[0, 1]]}, dialect: stablehlo, fires: true}

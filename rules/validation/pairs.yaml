@@ -26,7 +26,7 @@ rules:
     doc: A process sends to one target.
     match: collective_permute(x, source_target_pairs=t)
     require: not t.repeated_sources
-    message: "{t.noun} id {t.repeated_sources} is a source more than once"
+    message: "{t.noun} {t.repeated_sources.are} used as a source more than once"
     examples:
       - {given: {t: [[0, 1], [1, 2]]}, fires: false}
       - {given: {t: [[0, 1], [0, 2]]}, fires: true}
@@ -35,7 +35,7 @@ rules:
     doc: A process receives from one source.
     match: collective_permute(x, source_target_pairs=t)
     require: not t.repeated_targets
-    message: "{t.noun} id {t.repeated_targets} is a target more than once"
+    message: "{t.noun} {t.repeated_targets.are} used as a target more than once"
     examples:
       - {given: {t: [[0, 1], [1, 2]]}, fires: false}
       - {given: {t: [[0, 2], [1, 2]]}, fires: true}

@@ -55,7 +55,7 @@ def test_output_may_replace_the_input(run, tmp_path):
 @pytest.mark.parametrize(
     ("text", "extra", "status", "cause"),
     [
-        (INVALID, ["--report", "r.json"], 1, "p.mlir:3:6: replica id 2 to 3 is missing"),
+        (INVALID, ["--report", "r.json"], 1, "p.mlir:3:6: replica ids 2 to 3 are missing"),
         (TWO_SUMS[:90], [], 2, "p.mlir:2:"),
         (TWO_SUMS, ["--report", "nowhere/r.json"], 2, "cannot write the file"),
         (TWO_SUMS, ["--report", "r.txt"], 2, ".json or .html"),

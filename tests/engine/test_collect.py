@@ -9,7 +9,9 @@ from ruleengine.groups.grid import Grid
 from ruleengine.ir.types import tensor
 from ruleengine.language.loader import load
 from ruleengine.testing import assert_equivalent
-from ruleengine.testing.sketch import PREDICATE, Sketch
+from ruleengine.testing.generation import control
+from ruleengine.testing.generation.framing import finish
+from ruleengine.testing.generation.sketch import PREDICATE, Sketch
 from tests import synthetic
 from tests.programs import F4, TWO_SUMS, all_reduce, count, module, rewritten
 
@@ -40,17 +42,20 @@ def tangle(dialect, script):
         elif kind == "local":
             values.append(build("subtract", a, b))
         elif kind == "effect":
-            values.append(sketch.effect(a))
+            values.append(control.effect(sketch, a))
         elif kind == "branch":
-            values.append(sketch.branch(predicate, lambda a=a: build("negate", a), lambda b=b: b))
+            values.append(
+                control.branch(sketch, predicate, lambda a=a: build("negate", a), lambda b=b: b)
+            )
         else:
-            values += sketch.loop(
+            values += control.loop(
+                sketch,
                 2,
                 lambda _, carry, a=a, b=b: [
                     build("all_reduce", build("subtract", carry(a), b), by="add")
                 ],
             )
-    return sketch.finish(values[3:])
+    return finish(sketch, values[3:])
 
 
 @given(st.sampled_from(["stablehlo", "tf"]), st.lists(steps, min_size=4, max_size=24))
@@ -228,7 +233,7 @@ def test_early_gathers_of_all_keys_stay_within_one_bucket():
         sketch.build("all_gather", sketch.argument(tensor((2,), element)), all_gather_dim=0)
         for element in ["f32", "i32", "ui32"] * 2
     ]
-    text = sketch.finish(gathers)
+    text = finish(sketch, gathers)
     # Each pair fits 64 bytes, and brings 32 forward. A third pair would bring too much.
     assert rewritten(text, "exact", parameters={"bucket": 64}).report.after.launches == 4
     assert rewritten(text, "exact", parameters={"bucket": 96}).report.after.launches == 3

@@ -10,9 +10,9 @@ from ruleengine.ir.attributes import dense_text
 from ruleengine.ir.program import Source
 from ruleengine.ir.types import tensor
 from ruleengine.testing import assert_equivalent
-from ruleengine.testing.choices import Choices
-from ruleengine.testing.equivalence import inputs_for
-from ruleengine.testing.fusions import random_kernel
+from ruleengine.testing.generation.choices import Choices
+from ruleengine.testing.generation.fusions import random_kernel
+from ruleengine.testing.inputs import inputs_for
 from ruleengine.testing.interpreter.executable import Executable
 
 LLVM = Path("/usr/lib/llvm-22")

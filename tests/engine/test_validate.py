@@ -11,7 +11,7 @@ import ruleengine
 from ruleengine.groups.grid import Grid
 from ruleengine.ir.types import tensor
 from ruleengine.testing import replica_groups
-from ruleengine.testing.malformed import one_collective
+from ruleengine.testing.generation.malformed import one_collective
 from tests.programs import EXAMPLE, F4, TWO_SUMS, all_reduce, count, dense, module, rewritten
 
 KINDS = ["all_reduce", "all_gather", "reduce_scatter", "all_to_all", "collective_broadcast"]

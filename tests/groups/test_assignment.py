@@ -44,7 +44,7 @@ def test_a_given_map():
         ([[0, 1]], "2 ids, but there are 4"),
         ([[0, 1], [2, 4]], "4 is outside"),
         ([[0, 1], [1, -1]], "-1 is outside"),
-        ([[0, 1], [1, 3]], "1 appears more than once"),
+        ([[0, 1], [1, 3]], "1 is listed more than once"),
         ([[0, 1], [2, 3.5]], "integers"),
     ],
 )

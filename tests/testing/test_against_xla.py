@@ -11,13 +11,14 @@ from ruleengine.ir.program import Source
 from ruleengine.ir.types import tensor
 from ruleengine.language.loader import load
 from ruleengine.testing import verify, xla
-from ruleengine.testing.choices import Choices
-from ruleengine.testing.composer import mixture
-from ruleengine.testing.equivalence import inputs_for
+from ruleengine.testing.generation.choices import Choices
+from ruleengine.testing.generation.composer import mixture
+from ruleengine.testing.generation.framing import finish
+from ruleengine.testing.generation.sketch import Sketch
+from ruleengine.testing.inputs import inputs_for
 from ruleengine.testing.interpreter.arithmetic import ELEMENTWISE
 from ruleengine.testing.interpreter.executable import Executable
 from ruleengine.testing.interpreter.machine import StuckError
-from ruleengine.testing.sketch import Sketch
 from tests import workloads
 
 VARIANTS = [variant for rule in load("collectives") for variant in rule.variants]
@@ -67,7 +68,7 @@ def test_generated_programs(count=150):
                 continue
         if len(cases) == count:
             break
-    results = xla.run_each([("case", program, [inputs]) for _, program, inputs, _ in cases])
+    results = xla.run([("case", program, [inputs]) for _, program, inputs, _ in cases])
     for (text, _, _, expected), (found,) in zip(cases, results, strict=True):
         for a, b in zip(expected, found, strict=True):
             np.testing.assert_allclose(b, a, rtol=1e-5, err_msg=text)
@@ -90,10 +91,10 @@ def test_every_elementwise_op_on_extreme_values():
                     outputs.append(sketch.build(kind, *operands, **keywords))
                 except IllTypedError:
                     continue
-    program = Executable(Source("ops", sketch.finish(outputs)).parse())
+    program = Executable(Source("ops", finish(sketch, outputs)).parse())
     trials = [inputs_for(program, 0, trial, "reorder") for trial in range(4)]
     assert len(outputs) > 80
-    for inputs, found in zip(trials, xla.run([("ops", program)], trials)[0]):
+    for inputs, found in zip(trials, xla.run([("ops", program, trials)])[0]):
         for term, a, b in zip(outputs, program.run(inputs), found):
             wide = np.result_type(np.float64, a.dtype.kind == "c" and 1j)
             np.testing.assert_allclose(

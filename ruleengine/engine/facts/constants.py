@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -17,11 +18,6 @@ if TYPE_CHECKING:
     from ruleengine.engine.graph import Graph
 
 _REARRANGING = frozenset({"broadcast_in_dim", "broadcast", "reshape", "transpose", "tf.Identity"})
-
-_COMPARISONS = {"LT": np.less, "LE": np.less_equal, "GT": np.greater, "GE": np.greater_equal} | {
-    "EQ": np.equal,
-    "NE": np.not_equal,
-}
 
 
 def _divide(a: Ids, b: Ids) -> Ids:
@@ -145,7 +141,7 @@ class Constants:
         elif term.kind in ("partition_id", "replica_id"):
             values = np.divmod(np.arange(grid.size), grid.partitions)[term.kind == "partition_id"]
         elif term.kind == "compare":
-            values = _COMPARISONS[term.attributes["comparison_direction"]](*operands)
+            values = getattr(operator, term.attributes["comparison_direction"].lower())(*operands)
         elif term.kind == "dynamic_slice":
             table = _table(term.operands[0])
             values = table[tuple(np.clip(at, 0, n - 1) for at, n in zip(operands, table.shape))]

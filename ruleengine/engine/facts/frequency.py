@@ -15,10 +15,8 @@ ASSUMED_TRIPS = 8
 """For a loop whose trip count is not a constant."""
 
 _UNCONDITIONAL = (
-    "builtin.module",
-    "sdy.manual_computation",
-    "sdy.named_computation",
-    "tf_device.cluster",
+    *("builtin.module", "func.func", "tf_device.cluster"),
+    *("sdy.manual_computation", "sdy.named_computation"),
 )
 
 
@@ -77,7 +75,5 @@ class Frequencies:
             trips = loop.trips if loop else None
             runs = (ASSUMED_TRIPS if trips is None else trips) + (block is block.parent.blocks[0])
             return Frequency(times * runs, True, always and trips is not None)
-        straight = (
-            block.parent.name in (*_UNCONDITIONAL, "func.func") and block is block.parent.blocks[0]
-        )
+        straight = block.parent.name in _UNCONDITIONAL and block is block.parent.blocks[0]
         return Frequency(times, in_loop, always and straight)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ruleengine.dialects.collectives import identity_element
 from ruleengine.engine.terms import Term
-from ruleengine.ir.view import Op
+from ruleengine.ir.view import Op, Value
 
 if TYPE_CHECKING:
     from ruleengine.engine.graph import Graph
@@ -52,24 +53,13 @@ class Loop:
         """Whether the condition only tests, and each carried value keeps one type throughout."""
         if len(op.blocks) != 2 or not all(block.ops for block in op.blocks):
             return False
-        condition, body = op.blocks
-        stages = (
-            op.operands,
-            condition.arguments,
-            body.arguments,
-            body.ops[-1].operands,
-            op.results,
-        )
-        types = [[value.type for value in stage] for stage in stages]
-        return len(condition.ops[-1].operands) == 1 and all(t == types[0] for t in types)
+        types = [[value.type for value in stage] for stage in _stages(op)]
+        return len(op.blocks[0].ops[-1].operands) == 1 and all(t == types[0] for t in types)
 
     @cached_property
     def slots(self) -> list[Slot]:
-        op, body = self.op, self.body
-        stages = zip(
-            op.operands, self.condition.arguments, body.arguments, body.ops[-1].operands, op.results
-        )
-        return [Slot(self, i, *map(self.graph.term, values)) for i, values in enumerate(stages)]
+        carried = zip(*_stages(self.op))
+        return [Slot(self, i, *map(self.graph.term, values)) for i, values in enumerate(carried)]
 
     @cached_property
     def pinned(self) -> bool:
@@ -109,6 +99,12 @@ class Loop:
         trips = -((start - stop - sign * (direction[1] == "E")) // step)
         low, high = (identity_element(name, counter.dtype) for name in ("maximum", "minimum"))
         return int(trips) if step * sign > 0 and low <= start + trips * step <= high else None
+
+
+def _stages(loop: Op) -> list[Sequence[Value]]:
+    """The carried values at each point of their way, in the order of a slot's fields."""
+    condition, body = loop.blocks
+    return [loop.operands, condition.arguments, body.arguments, body.ops[-1].operands, loop.results]
 
 
 def _step(slot: Slot) -> int | None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ruleengine.dialects import meshes
+from ruleengine.dialects import manual
 from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.engine.terms import ARGUMENT, Term
 from ruleengine.errors import UnknownError
@@ -140,7 +140,7 @@ class Uniformity:
             return False
         try:
             if parent not in self._known:
-                self._known[parent] = meshes.argument_layouts(parent)
+                self._known[parent] = manual.argument_layouts(parent)
             mesh, replicated = self._known[parent][term.index]
             key = (mesh, replicated, groups)
             if key not in self._known:

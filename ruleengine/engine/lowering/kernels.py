@@ -29,15 +29,20 @@ def is_lmhlo(op: Op) -> bool:
     return op.name.startswith("lmhlo.") and op.name != TERMINATOR
 
 
+def lmhlo_ops(block: Block) -> list[Op]:
+    return list(filter(is_lmhlo, block.ops))
+
+
+def _is_ranked_buffer(value: Value) -> bool:
+    return value.type.container == "memref" and value.type.shape is not None
+
+
 def bases(buffer: Value) -> set[Value]:
     """The memory that a buffer may be a view of. Distinct arguments are taken to be distinct."""
     found, pending = set(), [buffer]
     for value in pending:
-        inner = (
-            [v for o in value.op.walk() for v in o.operands if v.type.container == "memref"]
-            if value.op
-            else []
-        )
+        made_from = (v for op in value.op.walk() for v in op.operands) if value.op else ()
+        inner = [v for v in made_from if v.type.container == "memref"]
         pending += [v for v in inner if v not in pending]
         if not inner:
             found.add(value)
@@ -80,14 +85,9 @@ class Kernel:
     def run(self, ops: Sequence[Op], contents: dict[Value, Term]) -> dict[Value, Term]:
         """What each buffer holds after these ops."""
         for op in ops:
-            if (
-                not op.operands
-                or op.results
-                or any(v.type.container != "memref" or v.type.shape is None for v in op.operands)
-            ):
-                raise UnloweredError(
-                    op, "its operands must be ranked memrefs, and it must have no results"
-                )
+            if not op.operands or op.results or not all(map(_is_ranked_buffer, op.operands)):
+                cause = "its operands must be ranked memrefs, and it must have no results"
+                raise UnloweredError(op, cause)
             *inputs, output = op.operands
             for buffer in inputs:
                 if buffer not in contents:
@@ -97,9 +97,8 @@ class Kernel:
                 raise UnloweredError(op, cause)
             if isinstance(attributes.get("value"), Dense):
                 kind = BUFFER
-            contents[output] = tensor = self._tensor(
-                kind, tuple(map(contents.__getitem__, inputs)), attributes, output
-            )
+            operands = tuple(contents[buffer] for buffer in inputs)
+            contents[output] = tensor = self._tensor(kind, operands, attributes, output)
             self.made_by[tensor] = op
         return contents
 
@@ -125,12 +124,9 @@ def _misfit(kind: str, attributes: Attributes, inputs: list[Type], output: Type)
     if signature is None:
         return ""
     if len(inputs) != signature.operands:
-        return (
-            f"it takes {signature.operands} input(s) and one output, not {len(inputs) + 1} buffers"
-        )
-    if missing := [
-        name for name in signature.required if name not in attributes and name not in ("by", "over")
-    ]:
+        count = signature.operands
+        return f"it takes {count} input(s) and one output, not {len(inputs) + 1} buffers"
+    if missing := [name for name in signature.required if name not in (*attributes, "by", "over")]:
         return f"it needs the attribute {missing[0]}"
     shapes = [each.shape or () for each in inputs]
     fits = True
@@ -147,17 +143,14 @@ def _misfit(kind: str, attributes: Attributes, inputs: list[Type], output: Type)
         fits = len(shapes[0]) == len(shape) and all(_agree(s, [len(shape)]) for s in shapes[1:])
     elif kind == "reduce":
         reduced = attributes["dimensions"]
-        fits = (
-            _agree([n for d, n in enumerate(shapes[0]) if d not in reduced], shape)
-            and not shapes[1]
-        )
-        fits = fits and len(reduced) == len(shapes[0]) - len(shape)
+        kept = [n for d, n in enumerate(shapes[0]) if d not in reduced]
+        fits = _agree(kept, shape) and not shapes[1] and len(reduced) + len(kept) == len(shapes[0])
     elif isinstance(value := attributes.get("value"), Dense):
         fits = value.type.dtype == output.dtype and _agree(value.type.dims, shape)
     return "" if fits else f"{', '.join(map(str, inputs)) or 'its value'} cannot give {output}"
 
 
-def is_movable(op: Op) -> bool:
+def _is_movable(op: Op) -> bool:
     """Whether an op inside a fusion neither reads nor writes any buffer's contents."""
     views = ("cast", "subview", "view", "collapse_shape", "expand_shape", "get_global")
     in_memref = op.name.startswith("memref.") and op.name.endswith(views)
@@ -166,8 +159,8 @@ def is_movable(op: Op) -> bool:
 
 def _is_fusable(body: Block) -> bool:
     """Whether each buffer that a fusion writes is known to it under one name alone."""
-    ops = [op for op in body.ops if is_lmhlo(op)]
-    if any(op.name == FUSION or not (is_lmhlo(op) or is_movable(op)) for op in body.ops[:-1]):
+    ops = lmhlo_ops(body)
+    if any(op.name == FUSION or not (is_lmhlo(op) or _is_movable(op)) for op in body.ops[:-1]):
         return False
     names: dict[Value, set[Value]] = {}
     for buffer in {value for op in ops for value in op.operands}:
@@ -184,12 +177,7 @@ def kernels(graph: Graph) -> Iterator[Kernel]:
     for block, in_fusion in pending:
         for op in block.ops:
             if op.name == FUSION and len(op.blocks) == 1 and _is_fusable(op.blocks[0]):
-                yield Kernel(
-                    graph,
-                    op,
-                    [inner for inner in op.blocks[0].ops if is_lmhlo(inner)],
-                    parallel=True,
-                )
+                yield Kernel(graph, op, lmhlo_ops(op.blocks[0]), parallel=True)
             elif is_lmhlo(op) and (op.name != FUSION or len(op.blocks) != 1):
                 on_gpu = bool(op.operands) and "gpu" in op.operands[-1].type.suffix
                 yield Kernel(graph, op, [op], parallel=in_fusion or on_gpu)

@@ -17,6 +17,7 @@ from ruleengine.ir.emit import Emitter
 from ruleengine.ir.types import Type
 
 _INDEX = scalars.bare(scalars.INDEX)
+_BELOW = Attributes(predicate="ult")
 
 
 @dataclass(eq=False)
@@ -31,12 +32,10 @@ class Nest:
         self, kernel: Kernel, spaces: Sequence[Space], scalarizer: Scalarizer, emitter: Emitter
     ) -> None:
         self.firings: list[Firing] = []
-        self._kernel, self._spaces, self._scalarizer, self._emitter = (
-            kernel,
-            spaces,
-            scalarizer,
-            emitter,
-        )
+        self._kernel = kernel
+        self._spaces = spaces
+        self._scalarizer = scalarizer
+        self._emitter = emitter
         self._outermost = _Scope(0, ir.InsertionPoint(kernel.at.handle))
         self._forms: dict[Term, Term] = {}
         self._free: dict[Term, frozenset[Term]] = {}
@@ -50,11 +49,8 @@ class Nest:
         for space in spaces:
             self._survey(space)
         if len(spaces) == 1:
-            with self._loops(
-                self._outermost,
-                self._extents(spaces[0]) or [self._index(1)],
-                parallel=kernel.parallel,
-            ) as (scope, indices):
+            bounds = self._extents(spaces[0]) or [self._index(1)]
+            with self._loops(self._outermost, bounds, parallel=kernel.parallel) as (scope, indices):
                 self._store(spaces[0], scope, indices)
         elif spaces:
             self._flat_loop()
@@ -82,9 +78,8 @@ class Nest:
                     raise UnloweredError(self._kernel.at, "the rules define an element by itself")
                 stack += needs
                 continue
-            free[term] = frozenset([term] if term.kind == VARIABLE else ()).union(
-                *map(free.__getitem__, needs)
-            )
+            own = frozenset([term] if term.kind == VARIABLE else ())
+            free[term] = own.union(*[free[need] for need in needs])
             if term.kind == REDUCTION:
                 free[term] -= {term.attributes["total"], *term.attributes["counters"]}
             if term.kind == scalars.LOAD and free[term]:
@@ -99,28 +94,26 @@ class Nest:
             return
         buffer = kernel.storage[source]
         written = [base for base in bases(buffer) if base in kernel.written]
-        in_place = (
-            kernel.outputs.get(buffer) in space.stores and list(load.operands[1:]) == space.indices
-        )
-        if not written or (in_place and all(kernel.written[base] == [buffer] for base in written)):
-            return
+        stored_here = kernel.outputs.get(buffer) in space.stores
+        in_place = stored_here and list(load.operands[1:]) == space.indices
+        if written and not (in_place and all(kernel.written[base] == [buffer] for base in written)):
+            self._copies[source] = self._copy(source)
+
+    def _copy(self, source: Term) -> Any:
+        buffer = self._kernel.storage[source]
         shape = buffer.type.shape or ()
         sizes = [
             self.value(self._scalarizer.extent(source, d)) for d, n in enumerate(shape) if n is None
         ]
         space_name = buffer.type.suffix.rpartition(">, ")[2]
-        plain = Type(
-            shape,
-            buffer.type.dtype,
-            "memref",
-            "" if space_name.startswith(("strided", "affine")) else space_name,
-        )
+        only_layout = space_name.startswith(("strided", "affine"))
+        plain = Type(shape, buffer.type.dtype, "memref", "" if only_layout else space_name)
         self._emitter.point = self._outermost.point
         copy = self._emitter.value(
             "memref.alloc", sizes, plain, {"operandSegmentSizes": f"array<i32: {len(sizes)}, 0>"}
         )
         self._emitter.op("memref.copy", [buffer.handle, copy], ())
-        self._copies[source] = copy
+        return copy
 
     def _index(self, number: int) -> Any:
         if number not in self._values:
@@ -142,16 +135,12 @@ class Nest:
     @contextmanager
     def _region(
         self, outer: _Scope, op: Any, arguments: Sequence[Type], end: str
-    ) -> Iterator[tuple[_Scope, list[Any], Any]]:
+    ) -> Iterator[tuple[_Scope, list[Any]]]:
         block = self._emitter.block(op.regions[0], arguments)
         self._emitter.point = ir.InsertionPoint(block)
         terminator = self._emitter.op(end, [], ())
         point, outer.point = outer.point, ir.InsertionPoint(op)
-        yield (
-            _Scope(outer.depth + 1, ir.InsertionPoint(terminator)),
-            list(block.arguments),
-            terminator,
-        )
+        yield _Scope(outer.depth + 1, ir.InsertionPoint(terminator)), list(block.arguments)
         outer.point = point
 
     @contextmanager
@@ -160,16 +149,13 @@ class Nest:
     ) -> Iterator[tuple[_Scope, list[Any]]]:
         count = len(bounds) if parallel else 1
         operands = [*[self._index(0)] * count, *bounds[:count], *[self._index(1)] * count]
-        sizes = (
-            {"operandSegmentSizes": f"array<i32: {count}, {count}, {count}, 0>"}
-            if parallel
-            else None
-        )
         self._emitter.point = outer.point
-        op = self._emitter.op("scf.parallel" if parallel else "scf.for", operands, (), sizes, 1)
-        with self._region(
-            outer, op, [_INDEX] * count, "scf.reduce" if parallel else "scf.yield"
-        ) as (scope, indices, _):
+        if parallel:
+            sizes = {"operandSegmentSizes": f"array<i32: {count}, {count}, {count}, 0>"}
+            op, end = self._emitter.op("scf.parallel", operands, (), sizes, regions=1), "scf.reduce"
+        else:
+            op, end = self._emitter.op("scf.for", operands, (), regions=1), "scf.yield"
+        with self._region(outer, op, [_INDEX] * count, end) as (scope, indices):
             if count == len(bounds):
                 yield scope, indices
             else:
@@ -178,11 +164,7 @@ class Nest:
 
     def _flat_loop(self) -> None:
         """One loop for outputs of several shapes: as long as the largest, with a test for each."""
-        outer, extents, sizes = (
-            self._outermost,
-            [self._extents(space) for space in self._spaces],
-            [],
-        )
+        outer, extents, sizes = self._outermost, list(map(self._extents, self._spaces)), []
         for each in extents:
             sizes.append(each[0] if each else self._index(1))
             for extent in each[1:]:
@@ -194,15 +176,10 @@ class Nest:
             for space, each, size in zip(self._spaces, extents, sizes):
                 self._emitter.point = loop.point
                 within = scalars.emit(
-                    self._emitter,
-                    "arith.cmpi",
-                    [flat, size],
-                    Attributes(predicate="ult"),
-                    scalars.PREDICATE,
+                    self._emitter, "arith.cmpi", [flat, size], _BELOW, scalars.PREDICATE
                 )
-                with self._region(
-                    loop, self._emitter.op("scf.if", [within], (), regions=2), (), "scf.yield"
-                ) as (scope, _, _):
+                test = self._emitter.op("scf.if", [within], (), regions=2)
+                with self._region(loop, test, (), "scf.yield") as (scope, _):
                     indices, rest = [], flat
                     for extent in reversed(each[1:]):
                         indices.append(self._arithmetic(scope, "remui", rest, extent))
@@ -220,11 +197,8 @@ class Nest:
         self._emitter.point = scope.point
         for tensor, value in values.items():
             stored = scalars.cast(self._emitter, value, scalars.bare(tensor.type))
-            self._emitter.op(
-                "memref.store",
-                [stored, self._kernel.storage[tensor].handle, *indices[: tensor.rank]],
-                (),
-            )
+            buffer = self._kernel.storage[tensor].handle
+            self._emitter.op("memref.store", [stored, buffer, *indices[: tensor.rank]], ())
 
     def _key(self, term: Term) -> Any:
         """Terms that the e-graph holds equal have one key, and so are computed once."""
@@ -246,9 +220,8 @@ class Nest:
                 stack += reversed(waiting)
             else:
                 operands = [values[self._key(need)] for need in needs]
-                values[self._key(term)] = (
-                    operands[0] if form is not term else self._spell(term, operands)
-                )
+                value = self._spell(term, operands) if form is term else operands[0]
+                values[self._key(term)] = value
         return values[self._key(top)]
 
     def _spell(self, term: Term, operands: list[Any]) -> Any:
@@ -280,16 +253,12 @@ class Nest:
         operands = [self._index(0), bound, self._index(1), start]
         self._emitter.point = outer.point
         op = self._emitter.op("scf.for", operands, [kind], regions=1)
-        with self._region(outer, op, [_INDEX, kind], "scf.yield") as (
-            scope,
-            (index, total),
-            placeholder,
-        ):
+        with self._region(outer, op, [_INDEX, kind], "scf.yield") as (scope, (index, total)):
             self._bind([counter], [index], scope)
             following = self._reduce(term, scope, total, loops[1:])
             self._emitter.point = scope.point
             self._emitter.op("scf.yield", [following], ())
-            placeholder.erase()
+            scope.point.ref_operation.erase()  # The terminator that yielded nothing.
         return op.result
 
     def _memory(self, source: Term) -> Any:

@@ -18,7 +18,7 @@ from ruleengine.engine.lowering.scalarize import Scalarizer
 from ruleengine.engine.options import Options
 from ruleengine.engine.search import Search
 from ruleengine.engine.trace import Change
-from ruleengine.errors import InvalidProgramError
+from ruleengine.errors import Diagnostic, InvalidProgramError
 from ruleengine.ir.emit import Emitter
 from ruleengine.ir.program import Source
 from ruleengine.ir.view import Op, View
@@ -62,23 +62,23 @@ def lower(source: Source, search: Search, rules: RuleSet, options: Options) -> l
             nest.build()
         except UnloweredError as error:
             failures.append(error)
-        names = [
-            firing.variant.name
-            for firing in (*scalarizer.shape_rules.get(kernel, ()), *nest.firings)
-        ]
-        changes.append(
-            Change(names, [(kernel.at.name, kernel.at.place)], [op.place for op in kernel.ops], 0)
-        )
+        firings = (*scalarizer.shape_rules.get(kernel, ()), *nest.firings)
+        names, replaced = [f.variant.name for f in firings], (kernel.at.name, kernel.at.place)
+        changes.append(Change(names, [replaced], [op.place for op in kernel.ops], 0))
     if failures:
-        findings = (
-            source.diagnostic(
-                source.position(f.op.place), LOWERING, f"cannot lower {f.op.name}: {f.cause}"
-            )
-            for f in failures
-        )
-        raise InvalidProgramError(sorted(set(findings)))
-    endings = list(filter(_in_function_body, view.named(TERMINATOR)))
-    for kernel in found:
+        raise InvalidProgramError(sorted({_finding(source, failure) for failure in failures}))
+    _remove_lmhlo(view, found, emitter)
+    return changes
+
+
+def _finding(source: Source, failure: UnloweredError) -> Diagnostic:
+    message = f"cannot lower {failure.op.name}: {failure.cause}"
+    return source.diagnostic(source.position(failure.op.place), LOWERING, message)
+
+
+def _remove_lmhlo(view: View, lowered: list[Kernel], emitter: Emitter) -> None:
+    """Erase what the loops replace, keeping what else a fusion held."""
+    for kernel in lowered:
         if kernel.at.name != FUSION:
             kernel.at.handle.erase()
     for fusion in reversed(view.named(FUSION)):
@@ -86,16 +86,15 @@ def lower(source: Source, search: Search, rules: RuleSet, options: Options) -> l
             if not op.operation.name.startswith("lmhlo."):
                 op.move_before(fusion.handle)
         fusion.handle.erase()
-    for op in endings:
+    for op in filter(_in_function_body, view.named(TERMINATOR)):
         emitter.point, emitter.location = ir.InsertionPoint(op.handle), op.handle.location
         emitter.op("func.return", [], ())
         op.handle.erase()
-    return changes
 
 
 def _malformed(view: View) -> Iterator[UnloweredError]:
     """Faults of structure, which MLIR does not look for in a dialect that it lacks."""
-    for op in view.named(*(name for name in view.by_name if name.startswith("lmhlo."))):
+    for op in view.of_dialect("lmhlo"):
         if op.name == FUSION and len(op.blocks) != 1:
             yield UnloweredError(op, "a fusion has one region of one block")
         elif (op.name == TERMINATOR) != (op is op.block.ops[-1]) and _in_function_body(op):

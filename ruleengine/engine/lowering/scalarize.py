@@ -5,13 +5,15 @@ from dataclasses import dataclass, field, replace
 
 from ruleengine.dialects import scalars
 from ruleengine.dialects.lmhlo import BUFFER, ELEMENT, ELEMENTWISE, EXTENT, SHAPE_OF
-from ruleengine.engine.lowering.kernels import LMHLO, Kernel, UnloweredError, is_lmhlo
-from ruleengine.engine.options import Budget, Options
-from ruleengine.engine.saturate import Stop, saturate
+from ruleengine.engine.budget import Budget, Stop
+from ruleengine.engine.lowering.kernels import LMHLO, Kernel, UnloweredError, is_lmhlo, lmhlo_ops
+from ruleengine.engine.options import Options
+from ruleengine.engine.saturate import saturate
 from ruleengine.engine.search import Search
 from ruleengine.engine.terms import Firing, Term
 from ruleengine.ir.attributes import NO_ATTRIBUTES, Attributes
 from ruleengine.ir.types import Type
+from ruleengine.ir.view import Op
 from ruleengine.language.loader import RuleSet
 
 VARIABLE = "variable"
@@ -22,6 +24,7 @@ SCALAR = "scalar"
 """A scalar, as the tensor of rank 0 that a reducer's region takes."""
 
 _NODES_PER_OP = 2000
+_SCRATCH = ("memref.alloc", "memref.alloca", "memref.dealloc")
 
 
 @dataclass(eq=False)
@@ -89,16 +92,15 @@ class Scalarizer:
             pass
         for alternatives in self.graph.alternatives.values():
             for firing in alternatives.values():
-                if kernel_ := self._kernel_of.get(firing.matched[0].operands[0]):
-                    self.shape_rules.setdefault(kernel_, []).append(firing)
+                if owner := self._kernel_of.get(firing.matched[0].operands[0]):
+                    self.shape_rules.setdefault(owner, []).append(firing)
         found = {}
         for kernel in kernels:
             spaces: dict[object, Space] = {}
             for tensor in kernel.outputs.values():
                 if (extent := self.shape(tensor)) not in spaces:
-                    spaces[extent] = Space(
-                        tensor, [self._variable(scalars.INDEX) for _ in range(tensor.rank)]
-                    )
+                    indices = [self._variable(scalars.INDEX) for _ in range(tensor.rank)]
+                    spaces[extent] = Space(tensor, indices)
                 space = spaces[extent]
                 space.stores[tensor] = element = self._element(tensor, space.indices)
                 self.search.add(element)
@@ -136,48 +138,31 @@ class Scalarizer:
         counters, indices = [self._variable(scalars.INDEX) for _ in dimensions], list(kept)
         for dimension, counter in zip(dimensions, counters):
             indices.insert(dimension, counter)
-        arguments = op.blocks[0].arguments if len(op.blocks) == 1 else []
-        if (
-            len(arguments) != 3
-            or any(
-                a.type.container != "memref" or a.type.dtype != tensor.dtype or a.type.shape
-                for a in arguments
-            )
-            or not source.dtype == start.dtype == tensor.dtype
-        ):
-            raise UnloweredError(
-                op, f"its region must take two memref<{tensor.dtype}> and write a third"
-            )
         total = self._variable(scalars.scalar_of(tensor.dtype))
-        given = {
-            a: self._term(SCALAR, [s], a.type)
-            for a, s in zip(arguments, (total, self._element(source, indices)))
-        }
-        body = Kernel(
-            self.graph, op, [inner for inner in op.blocks[0].ops if is_lmhlo(inner)], parallel=False
-        )
+        following = self._reducer(op, tensor, total, self._element(source, indices))
+        bounds = [self.extent(source, dimension) for dimension in dimensions]
+        operands = [self._element(start, []), self._element(following, []), *bounds]
+        attributes = Attributes(total=total, counters=tuple(counters))
+        return self._term(REDUCTION, operands, total.type, attributes)
+
+    def _reducer(self, op: Op, tensor: Term, total: Term, element: Term) -> Term:
+        """What a reduce's region makes of the running total and one more element."""
+        arguments = op.blocks[0].arguments if len(op.blocks) == 1 else []
+        found = [(a.type.container, a.type.dtype, a.type.shape) for a in arguments]
+        alike = all(operand.dtype == tensor.dtype for operand in tensor.operands)
+        if found != [("memref", tensor.dtype, ())] * 3 or not alike:
+            cause = f"its region must take two memref<{tensor.dtype}> and write a third"
+            raise UnloweredError(op, cause)
+        given = {a: self._term(SCALAR, [s], a.type) for a, s in zip(arguments, (total, element))}
+        body = Kernel(self.graph, op, lmhlo_ops(op.blocks[0]), parallel=False)
         result = body.run(body.ops, given).get(arguments[2])
-        own = all(
-            inner.name in ("memref.alloc", "memref.alloca", "memref.dealloc") or is_lmhlo(inner)
-            for inner in op.blocks[0].ops[:-1]
-        )
-        if (
-            result is None
-            or not own
-            or any(t.kind in (BUFFER, "reduce") or t.rank for t in body.storage)
-        ):
-            raise UnloweredError(
-                op, "its region must compute its third argument from the first two, in lmhlo ops"
-            )
+        own = all(is_lmhlo(inner) or inner.name in _SCRATCH for inner in op.blocks[0].ops[:-1])
+        scalar = not any(t.kind in (BUFFER, "reduce") or t.rank for t in body.storage)
+        if result is None or not own or not scalar:
+            cause = "its region must compute its third argument from the first two, in lmhlo ops"
+            raise UnloweredError(op, cause)
         self._kernel_of |= dict.fromkeys(body.storage, body)
-        operands = [
-            self._element(start, []),
-            self._element(result, []),
-            *(self.extent(source, d) for d in dimensions),
-        ]
-        return self._term(
-            REDUCTION, operands, total.type, Attributes(total=total, counters=tuple(counters))
-        )
+        return result
 
     def spelling(self, term: Term) -> tuple[Term, Firing | None]:
         """The scalar op that computes a term, and the firing that said so."""

@@ -1,6 +1,6 @@
 """Elementwise ops. Where the specification leaves a result open, it is the one XLA gives."""
 
-import re
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +9,10 @@ import numpy as np
 from ruleengine.ir.attributes import Array, to_array
 from ruleengine.ir.types import DType
 from ruleengine.ir.view import Op
-from ruleengine.testing.interpreter.machine import OPS, Machine, UnsupportedError, attr, implements
+from ruleengine.testing.interpreter.machine import OPS, Machine, UnsupportedError, implements
 
 
-def is_integer(x: Array) -> bool:
+def _is_integer(x: Array) -> bool:
     return x.dtype.kind in "iu"
 
 
@@ -20,19 +20,19 @@ def is_inexact(x: Array) -> bool:
     return x.dtype.kind not in "iub"
 
 
-def _bits(x: Array) -> Array:
+def unsigned(x: Array) -> Array:
     return x.view(f"u{x.dtype.itemsize}")
 
 
 def divide(a: Array, b: Array) -> Array:
-    if not is_integer(a):
+    if not _is_integer(a):
         return np.asarray(np.divide(a, b))
     safe = np.where(b == 0, 1, b).astype(b.dtype)
     return np.where(b == 0, ~np.zeros_like(a), (a - remainder(a, safe)) // safe)
 
 
 def remainder(a: Array, b: Array) -> Array:
-    return np.where(b == 0, a, np.fmod(a, b)) if is_integer(a) else np.fmod(a, b)
+    return np.where(b == 0, a, np.fmod(a, b)) if _is_integer(a) else np.fmod(a, b)
 
 
 def _extreme(pick: Any, prefers_negative: bool) -> Callable[[Array, Array], Any]:
@@ -48,7 +48,7 @@ def _extreme(pick: Any, prefers_negative: bool) -> Callable[[Array, Array], Any]
 
 
 def power(a: Array, b: Array) -> Array:
-    if not is_integer(a):
+    if not _is_integer(a):
         return np.asarray(np.power(a, b))
     reciprocal = np.where(a == 1, 1, np.where(a == -1, 1 - 2 * (b & 1).astype(int), 0))
     return np.where(b < 0, reciprocal.astype(a.dtype), np.power(a, np.maximum(b, 0)))
@@ -58,8 +58,8 @@ def _shift(shift: Any, signed: bool) -> Callable[[Array, Array], Any]:
     def shifted(a: Array, b: Array) -> Any:
         width = 8 * a.dtype.itemsize
         x = a.view(f"{'i' if signed else 'u'}{a.dtype.itemsize}")
-        result = shift(x, np.minimum(_bits(b), width - 1).astype(x.dtype))
-        return (result if signed else np.where(_bits(b) < width, result, 0)).view(a.dtype)
+        result = shift(x, np.minimum(unsigned(b), width - 1).astype(x.dtype))
+        return (result if signed else np.where(unsigned(b) < width, result, 0)).view(a.dtype)
 
     return shifted
 
@@ -71,7 +71,7 @@ def _in_64_bits(function: Any) -> Callable[..., Any]:
 
 
 def _leading_zeros(x: Array) -> Any:
-    lengths = np.vectorize(int.bit_length, otypes=[int])(_bits(x).astype(object))
+    lengths = np.vectorize(int.bit_length, otypes=[int])(unsigned(x).astype(object))
     return 8 * x.dtype.itemsize - lengths
 
 
@@ -101,7 +101,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "shift_left": _shift(np.left_shift, signed=False),
     "shift_right_logical": _shift(np.right_shift, signed=False),
     "shift_right_arithmetic": _shift(np.right_shift, signed=True),
-    "popcnt": lambda x: np.bitwise_count(_bits(x)),
+    "popcnt": lambda x: np.bitwise_count(unsigned(x)),
     "count_leading_zeros": _leading_zeros,
     "real": np.real,
     "imag": np.imag,
@@ -150,18 +150,15 @@ OPS["stablehlo.clamp"] = as_op(
     lambda low, x, high: ELEMENTWISE["minimum"](ELEMENTWISE["maximum"](x, low), high)
 )
 
-COMPARISONS = {"EQ": np.equal, "NE": np.not_equal, "LT": np.less, "LE": np.less_equal} | {
-    "GT": np.greater,
-    "GE": np.greater_equal,
-}
+COMPARISONS = {n: getattr(operator, n.lower()) for n in ("EQ", "NE", "LT", "LE", "GT", "GE")}
 
 
 @implements("stablehlo.compare")
 def _compare(machine: Machine, op: Op, a: Array, b: Array) -> Any:
-    if attr(op, "compare_type") == "TOTALORDER":
+    if op.get("compare_type") == "TOTALORDER":
         signed = [x.astype(np.float64).view(np.int64) for x in (a, b)]
         a, b = (np.where(x < 0, ~x ^ np.int64(-(1 << 63)), x) for x in signed)
-    return COMPARISONS[attr(op, "comparison_direction")](a, b)
+    return COMPARISONS[op.get("comparison_direction")](a, b)
 
 
 def convert(machine: Machine, x: Array, element: DType) -> Array:
@@ -184,11 +181,8 @@ def convert(machine: Machine, x: Array, element: DType) -> Array:
 @implements("stablehlo.convert", "tf.Cast")
 def _convert(machine: Machine, op: Op, x: Array) -> Array:
     source, target = op.operands[0].type.dtype, op.results[0].type.dtype
-    if (
-        source.is_float
-        and target.is_float
-        and (source == target or source.bits < 32 <= target.bits)
-    ):
+    widens = source == target or source.bits < 32 <= target.bits
+    if source.is_float and target.is_float and widens:
         # It cannot round, though floats that are held wider have more digits than their type.
         return x.astype(machine.storage(target))
     return convert(machine, x, target)
@@ -198,16 +192,13 @@ def _convert(machine: Machine, op: Op, x: Array) -> Array:
 def _bitcast(machine: Machine, op: Op, x: Array) -> Array:
     result = op.results[0].type
     raw = np.ascontiguousarray(x.astype(op.operands[0].type.dtype.numpy())).reshape(-1)
-    return (
-        raw.view(result.dtype.numpy())
-        .reshape(len(x), *result.dims)
-        .astype(machine.storage(result.dtype))
-    )
+    recast = raw.view(result.dtype.numpy()).reshape(len(x), *result.dims)
+    return recast.astype(machine.storage(result.dtype))
 
 
 @implements("stablehlo.constant", "tf.Const", "sdy.constant")
 def constant(machine: Machine, op: Op) -> Array:
     value = op.attribute("value")
-    if not re.match("dense<", str(value)):
+    if not str(value).startswith("dense<"):
         raise UnsupportedError("the interpreter reads only dense constants")
     return machine.each(to_array(value).astype(machine.storage(op.results[0].type.dtype)))

@@ -11,7 +11,7 @@ from ruleengine.dialects.meshes import mesh_axes_table
 from ruleengine.groups.grid import Mode
 from ruleengine.ir.attributes import Array, to_array
 from ruleengine.ir.view import Op
-from ruleengine.testing.interpreter.machine import Machine, StuckError, attr, implements
+from ruleengine.testing.interpreter.machine import Machine, StuckError, implements
 from ruleengine.testing.interpreter.shapes import fold
 
 _HAS_GLOBAL_IDS = ("all_reduce", "all_gather", "reduce_scatter", "collective_reduce")
@@ -30,7 +30,7 @@ def process_groups(machine: Machine, op: Op) -> list[list[int]]:
     across_partitions = channel and not op.name.endswith(_HAS_GLOBAL_IDS)
     if not entries.size and not op.name.endswith("permute"):
         rows = [list(partitions if across_partitions else replicas)]
-    if attr(op, "use_global_device_ids"):
+    if op.get("use_global_device_ids"):
         return rows
     width = len(partitions)
     if across_partitions:
@@ -57,7 +57,7 @@ def _per_group(
 
     def apply(machine: Machine, op: Op, *operands: Array) -> list[Array]:
         groups = list(meeting(machine, op, process_groups(machine, op)))
-        roots = operands[-1] if attr(op, "has_dynamic_root") else None
+        roots = operands[-1] if op.get("has_dynamic_root") else None
         outputs = []
         for index, (x, result) in enumerate(zip(operands, op.results)):
             output = np.zeros((len(x), *result.type.dims), machine.storage(result.type.dtype))
@@ -73,13 +73,10 @@ def _per_group(
 
 def _total(machine: Machine, op: Op, x: Array, group: list[int]) -> Array:
     """A commutative reducer may sum in any order, so it gets one that no spelling can change."""
-    block = op.blocks[0]
-    commutes = block.ops[0].name in _COMMUTATIVE and set(block.ops[0].operands) == set(
-        block.arguments
-    )
-    return fold(machine, block, [x[sorted(group) if commutes and len(block.ops) == 2 else group]])[
-        0
-    ]
+    block, first = op.blocks[0], op.blocks[0].ops[0]
+    plain = len(block.ops) == 2 and set(first.operands) == set(block.arguments)
+    order = sorted(group) if plain and first.name in _COMMUTATIVE else group
+    return fold(machine, block, [x[order]])[0]
 
 
 @implements("stablehlo.all_reduce")
@@ -98,23 +95,21 @@ def _collective_reduce(machine: Machine, op: Op, x: Array, group: list[int]) -> 
 @_per_group
 def _reduce_scatter(machine: Machine, op: Op, x: Array, group: list[int]) -> Any:
     return np.stack(
-        np.split(_total(machine, op, x, group), len(group), attr(op, "scatter_dimension"))
+        np.split(_total(machine, op, x, group), len(group), op.get("scatter_dimension"))
     )
 
 
 @implements("stablehlo.all_gather")
 @_per_group
 def _all_gather(machine: Machine, op: Op, x: Array, group: list[int]) -> Any:
-    return np.concatenate(list(x[group]), attr(op, "all_gather_dim"))
+    return np.concatenate(list(x[group]), op.get("all_gather_dim"))
 
 
 @implements("stablehlo.all_to_all")
 @_per_group
 def _all_to_all(machine: Machine, op: Op, x: Array, group: list[int]) -> Any:
-    received = np.split(x[group], len(group), attr(op, "split_dimension") + 1)
-    return np.stack(
-        [np.concatenate(list(parts), attr(op, "concat_dimension")) for parts in received]
-    )
+    received = np.split(x[group], len(group), op.get("split_dimension") + 1)
+    return np.stack([np.concatenate(list(parts), op.get("concat_dimension")) for parts in received])
 
 
 @implements("stablehlo.collective_broadcast")

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ruleengine.dialects import meshes
+from ruleengine.dialects import manual
 from ruleengine.ir.attributes import Array
 from ruleengine.ir.view import CALLS, Op
-from ruleengine.testing.interpreter.machine import Machine, UnsupportedError, attr, implements
+from ruleengine.testing.interpreter.machine import Machine, UnsupportedError, implements
 
 RECORD = "record"
 """The target of a side-effecting custom call that the interpreter knows: it notes its operands."""
@@ -77,12 +77,12 @@ def _tuple(machine: Machine, op: Op, *operands: Any) -> tuple[Any, ...]:
 
 @implements("stablehlo.get_tuple_element")
 def _element(machine: Machine, op: Op, items: tuple[Any, ...]) -> list[Any]:
-    return [items[attr(op, "index")]]
+    return [items[op.get("index")]]
 
 
 @implements("stablehlo.custom_call")
 def _custom_call(machine: Machine, op: Op, *operands: Array) -> list[Any]:
-    if (target := attr(op, "call_target_name")) != RECORD:
+    if (target := op.get("call_target_name")) != RECORD:
         raise UnsupportedError(f"the interpreter has no custom call '{target}'")
     machine.effects += [machine.merged(x, np.zeros_like(x)) for x in operands]
     return list(operands[: len(op.results)])
@@ -90,10 +90,10 @@ def _custom_call(machine: Machine, op: Op, *operands: Array) -> list[Any]:
 
 def _tiles(machine: Machine, op: Op, name: str) -> list[tuple[list[Array], Array]]:
     """Per sharding: each device's tile number in each dimension, and its place on other axes."""
-    if meshes.is_partly_automatic(op) or any(outer.name == op.name for outer in op.ancestors()):
+    if manual.is_partly_automatic(op) or any(outer.name == op.name for outer in op.ancestors()):
         raise UnsupportedError("the interpreter runs only manual computations over all axes")
     found = []
-    for mesh, text in meshes.shardings(op, name):
+    for mesh, text in manual.shardings(op, name):
         sizes = dict(mesh.axes)
         places = np.argsort(mesh.device_ids) if mesh.device_ids else np.arange(machine.lanes)
         coordinates = dict(zip(sizes, np.unravel_index(places, list(sizes.values()) or [1])))

@@ -9,13 +9,14 @@ import numpy as np
 from jaxlib.mlir import ir
 
 from ruleengine.dialects.base import Setting
+from ruleengine.dialects.manual import MANUAL
 from ruleengine.errors import InputError, UnknownError
 from ruleengine.groups.grid import Grid
 from ruleengine.ir.attributes import Array
 from ruleengine.ir.types import Type, parse_type
-from ruleengine.ir.view import Op, View
-from ruleengine.testing.interpreter import buffers, control  # noqa: F401 (fills the table of ops)
-from ruleengine.testing.interpreter.machine import OPS, Machine, UnsupportedError, attr
+from ruleengine.ir.view import View
+from ruleengine.testing.interpreter import buffers, control, scalars  # noqa: F401 (they fill OPS)
+from ruleengine.testing.interpreter.machine import OPS, Machine, UnsupportedError
 from ruleengine.testing.interpreter.tensorflow import Variable
 
 _RESOURCE = re.compile(r"!tf_type\.resource<(.*)>")
@@ -24,16 +25,14 @@ _RESOURCE = re.compile(r"!tf_type\.resource<(.*)>")
 class Executable:
     """A module's entry function: `main`, or else its first public one."""
 
-    def __init__(
-        self, program: ir.Module | View, grid: Grid | None = None, entry: str = "main"
-    ) -> None:
+    def __init__(self, program: ir.Module | View, grid: Grid | None = None) -> None:
         self.view = program if isinstance(program, View) else View(program)
-        functions = [f for f in self.view.named("func.func") if f.blocks]
-        public = [f for f in functions if attr(f, "sym_visibility", "public") == "public"]
-        chosen = [f for f in functions if attr(f, "sym_name") == entry] or public
-        if not chosen:
+        functions = (f for f in self.view.named("func.func") if f.blocks)
+        public = (f for f in functions if f.get("sym_visibility", "public") == "public")
+        function = self.view.function("main") or next(public, None)
+        if function is None:
             raise InputError("the program has no function to run")
-        self.function: Op = chosen[0]
+        self.function = function
         declared = Setting(grid).grid(self.function.block.module)
         self.declares_grid = declared is not None
         self.grid = declared or Grid(self._ids_named())
@@ -41,13 +40,8 @@ class Executable:
     def _ids_named(self) -> int:
         """The devices of a program that declares no grid: as many as its groups name."""
         tables = [op.operands[1].type for op in self.view.named("tf.DTensorAllReduce")]
-        for ops in self.view.by_name.values():
-            found = (
-                op.attribute("replica_groups") for op in ops if ops[0].name.startswith("stablehlo.")
-            )
-            tables += [
-                parse_type(str(t.type)) for t in found if isinstance(t, ir.DenseElementsAttr)
-            ]
+        found = (op.attribute("replica_groups") for op in self.view.of_dialect("stablehlo"))
+        tables += [parse_type(str(t.type)) for t in found if isinstance(t, ir.DenseElementsAttr)]
         return max([table.size for table in tables if table.static], default=1) or 1
 
     @cached_property
@@ -63,18 +57,14 @@ class Executable:
     @property
     def is_global(self) -> bool:
         """Whether its arguments are whole tensors that XLA shards, not each device's own."""
-        return "sdy.manual_computation" in self.view.by_name or "sharding" in str(
-            self.function.attribute("arg_attrs")
-        )
+        sharded = "sharding" in str(self.function.attribute("arg_attrs"))
+        return sharded or MANUAL in self.view.by_name
 
     @property
     def unsupported(self) -> list[str]:
         """The ops that the interpreter lacks."""
-        ops = (op for block in self.view.blocks if block.parent for op in block.ops[:-1])
-        return sorted(
-            {op.name for op in ops if op.block.parent and op.block.parent.name != "builtin.module"}
-            - set(OPS)
-        )
+        blocks = (b for b in self.view.blocks if b.parent and b.parent.name != "builtin.module")
+        return sorted({op.name for block in blocks for op in block.ops[:-1]} - set(OPS))
 
     def run(self, inputs: Sequence[Array], **settings: Any) -> list[Array]:
         """Each array has a row per device. Gives results, variables and buffers, then effects."""

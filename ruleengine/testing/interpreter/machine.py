@@ -15,11 +15,14 @@ import numpy as np
 
 from ruleengine.errors import RuleEngineError, UnknownError
 from ruleengine.groups.grid import Grid
-from ruleengine.ir.attributes import Array, to_python
+from ruleengine.ir.attributes import Array
 from ruleengine.ir.types import DType
 from ruleengine.ir.view import Block, Op, Value
 
 MAX_STEPS = 2_000_000
+
+UNDEFINED = 37
+"""Stands for fresh memory and for poison. Unlike 0, it is seldom right by chance."""
 
 OPS: dict[str, Callable[..., Any]] = {}
 """For each op name, a function of the machine, the op and its operands."""
@@ -39,11 +42,6 @@ def implements(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]
         return function
 
     return register
-
-
-def attr(op: Op, name: str, default: Any = None) -> Any:
-    found = op.attribute(name)
-    return default if found is None else to_python(found)
 
 
 @dataclass

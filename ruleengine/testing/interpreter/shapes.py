@@ -10,7 +10,7 @@ import numpy as np
 from ruleengine.ir.attributes import Array
 from ruleengine.ir.view import Block, Op
 from ruleengine.testing.interpreter.arithmetic import convert, is_inexact
-from ruleengine.testing.interpreter.machine import Machine, attr, implements
+from ruleengine.testing.interpreter.machine import Machine, implements
 
 
 def _axes(dimensions: Sequence[int]) -> list[int]:
@@ -26,12 +26,12 @@ def _reshape(machine: Machine, op: Op, x: Array, *shape: Array) -> Array:
 
 @implements("stablehlo.transpose", "tf.Transpose")
 def _transpose(machine: Machine, op: Op, x: Array, *order: Array) -> Array:
-    return x.transpose(0, *_axes(order[0][0].tolist() if order else attr(op, "permutation")))
+    return x.transpose(0, *_axes(order[0][0].tolist() if order else op.get("permutation")))
 
 
 @implements("stablehlo.reverse")
 def _reverse(machine: Machine, op: Op, x: Array) -> Array:
-    return np.flip(x, tuple(_axes(attr(op, "dimensions"))))
+    return np.flip(x, tuple(_axes(op.get("dimensions"))))
 
 
 def broadcast(x: Array, dimensions: Sequence[int], shape: Sequence[int]) -> Array:
@@ -43,7 +43,7 @@ def broadcast(x: Array, dimensions: Sequence[int], shape: Sequence[int]) -> Arra
 
 @implements("stablehlo.broadcast_in_dim")
 def _broadcast_in_dim(machine: Machine, op: Op, x: Array) -> Array:
-    return broadcast(x, attr(op, "broadcast_dimensions"), op.results[0].type.dims)
+    return broadcast(x, op.get("broadcast_dimensions"), op.results[0].type.dims)
 
 
 @implements("stablehlo.broadcast")
@@ -54,19 +54,19 @@ def _broadcast(machine: Machine, op: Op, x: Array) -> Array:
 
 @implements("stablehlo.iota")
 def _iota(machine: Machine, op: Op) -> Array:
-    result, dimension = op.results[0].type, attr(op, "iota_dimension")
+    result, dimension = op.results[0].type, op.get("iota_dimension")
     steps = convert(machine, machine.each(np.arange(result.dims[dimension])), result.dtype)
     return broadcast(steps, [dimension], result.dims)
 
 
 @implements("stablehlo.concatenate")
 def _concatenate(machine: Machine, op: Op, *pieces: Array) -> Array:
-    return np.concatenate(pieces, attr(op, "dimension") + 1)
+    return np.concatenate(pieces, op.get("dimension") + 1)
 
 
 @implements("stablehlo.slice")
 def _slice(machine: Machine, op: Op, x: Array) -> Array:
-    bounds = zip(attr(op, "start_indices"), attr(op, "limit_indices"), attr(op, "strides"))
+    bounds = zip(op.get("start_indices"), op.get("limit_indices"), op.get("strides"))
     return x[:, *(slice(*bound) for bound in bounds)]
 
 
@@ -81,7 +81,7 @@ def _window(
 
 @implements("stablehlo.dynamic_slice")
 def _dynamic_slice(machine: Machine, op: Op, x: Array, *starts: Array) -> Array:
-    sizes = attr(op, "slice_sizes")
+    sizes = op.get("slice_sizes")
     return np.stack([x[_window(x, starts, sizes, device)] for device in range(len(x))])
 
 
@@ -99,7 +99,7 @@ def _dynamic_update_slice(
 def _pad(machine: Machine, op: Op, x: Array, filler: Array) -> Array:
     shape = op.results[0].type.dims
     result = broadcast(filler, [], shape).copy()
-    lows, gaps = attr(op, "edge_padding_low"), attr(op, "interior_padding")
+    lows, gaps = op.get("edge_padding_low"), op.get("interior_padding")
     places = [low + np.arange(n) * (gap + 1) for low, n, gap in zip(lows, x.shape[1:], gaps)]
     kept = [np.flatnonzero((at >= 0) & (at < size)) for at, size in zip(places, shape)]
     devices = np.arange(len(x))
@@ -119,7 +119,7 @@ def fold(machine: Machine, block: Block, operands: Sequence[Array]) -> list[Arra
 
 @implements("stablehlo.reduce")
 def _reduce(machine: Machine, op: Op, *operands: Array) -> list[Array]:
-    axes, count = _axes(sorted(attr(op, "dimensions"))), len(op.results)
+    axes, count = _axes(sorted(op.get("dimensions"))), len(op.results)
     leaves = []
     for x, start, result in zip(operands, operands[count:], op.results):
         shape = result.type.dims

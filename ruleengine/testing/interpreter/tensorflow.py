@@ -16,7 +16,7 @@ from ruleengine.testing.interpreter.arithmetic import (
     divide,
 )
 from ruleengine.testing.interpreter.collectives import meeting
-from ruleengine.testing.interpreter.machine import OPS, Machine, attr, implements
+from ruleengine.testing.interpreter.machine import OPS, Machine, implements
 from ruleengine.testing.interpreter.shapes import broadcast, contract
 
 
@@ -46,7 +46,11 @@ _AS_STABLEHLO = {
     "Rsqrt": "rsqrt",
     "Sigmoid": "logistic",
 }
-_COMPARED = {"Less": "LT", "LessEqual": "LE", "Greater": "GT", "GreaterEqual": "GE"} | {
+_COMPARED = {
+    "Less": "LT",
+    "LessEqual": "LE",
+    "Greater": "GT",
+    "GreaterEqual": "GE",
     "Equal": "EQ",
     "NotEqual": "NE",
 }
@@ -69,7 +73,6 @@ _REDUCE_OPS = {
     "Mul": "multiply",
     "Max": "maximum",
     "Min": "minimum",
-} | {
     "Any": "or",
     "All": "and",
 }
@@ -77,7 +80,7 @@ _REDUCE_OPS = {
 
 @implements("tf.DTensorAllReduce")
 def _all_reduce(machine: Machine, op: Op, x: Array, assignment: Array) -> Array:
-    output, name = np.zeros(x.shape, x.dtype), attr(op, "reduce_op")
+    output, name = np.zeros(x.shape, x.dtype), op.get("reduce_op")
     for group in meeting(machine, op, assignment[0].tolist()):
         total = functools.reduce(
             ELEMENTWISE[_REDUCE_OPS[name]], [x[d : d + 1] for d in sorted(group)]
@@ -98,17 +101,14 @@ def _axis(x: Array, axis: int) -> int:
 @implements("tf.Sum", "tf.Mean")
 def _sum(machine: Machine, op: Op, x: Array, axes: Array) -> Array:
     along = tuple(_axis(x, axis) for axis in _numbers(axes))
-    total: Array = x.sum(along, x.dtype, keepdims=attr(op, "keep_dims", False))
-    return (
-        total
-        if op.name == "tf.Sum"
-        else divide(total, np.full_like(total, x.size // max(total.size, 1)))
-    )
+    total: Array = x.sum(along, x.dtype, keepdims=op.get("keep_dims", False))
+    count = x.size // max(total.size, 1)
+    return total if op.name == "tf.Sum" else divide(total, np.full_like(total, count))
 
 
 @implements("tf.MatMul")
 def _matmul(machine: Machine, op: Op, a: Array, b: Array) -> Array:
-    summed = [1 - attr(op, "transpose_a", False)], [int(attr(op, "transpose_b", False))]
+    summed = [1 - op.get("transpose_a", False)], [int(op.get("transpose_b", False))]
     return contract(machine, op, a, b, ([], []), summed)
 
 
@@ -124,9 +124,8 @@ def _split(machine: Machine, op: Op, x: Array, sizes: Array, axis: Array) -> lis
 
 @implements("tf.Slice")
 def _slice(machine: Machine, op: Op, x: Array, starts: Array, sizes: Array) -> Array:
-    return x[
-        :, *(slice(a, a + n if n >= 0 else None) for a, n in zip(_numbers(starts), _numbers(sizes)))
-    ]
+    bounds = zip(_numbers(starts), _numbers(sizes))
+    return x[:, *(slice(first, first + n if n >= 0 else None) for first, n in bounds)]
 
 
 @implements("tf.Fill")

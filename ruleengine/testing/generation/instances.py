@@ -1,6 +1,7 @@
 """Programs in which a given pattern occurs, built from the pattern alone."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from ruleengine.dialects.base import IllTypedError
@@ -8,9 +9,11 @@ from ruleengine.engine.terms import Term
 from ruleengine.errors import UnknownError
 from ruleengine.ir.types import Type
 from ruleengine.language.patterns import Call, Literal, Variable
-from ruleengine.language.vocabulary import OVER_TRIPS
-from ruleengine.testing.drafting import MAIN_OPERAND, Draft
-from ruleengine.testing.sketch import COUNTER
+from ruleengine.language.vocabulary import OVER_TRIPS, RESULT_KEYWORDS
+from ruleengine.testing.generation import control
+from ruleengine.testing.generation.drafting import Draft
+from ruleengine.testing.generation.recipes import MAIN_OPERAND, Recipe, Wanted, operand
+from ruleengine.testing.generation.sketch import COUNTER
 
 
 def trips(draft: Draft) -> int | Term:
@@ -44,68 +47,60 @@ class Instance:
         except UnknownError as error:
             raise IllTypedError(str(error)) from None
 
-    def _realize(
-        self, pattern: Call | Variable | Literal, wanted: Type | Callable[[], Term]
-    ) -> Term:
-        draft = self._draft
+    def _realize(self, pattern: Call | Variable | Literal, wanted: Wanted) -> Term:
         like = wanted if isinstance(wanted, Type) else COUNTER
         if isinstance(pattern, Literal):
-            return draft.constant(pattern.value, like)
+            return self._draft.constant(pattern.value, like)
         if isinstance(pattern, Call):
-            return (
-                self._sum_over_trips(pattern, like)
-                if pattern.kind == OVER_TRIPS
-                else self._call(pattern, like)
-            )
+            write = self._sum_over_trips if pattern.kind == OVER_TRIPS else self._call
+            return write(pattern, like)
         if pattern.name not in self._bound or pattern.name == "_":
-            given = self._given.get(pattern.name)
-            if given is None:
-                term = draft.operand(wanted)
-            else:
-                term = (
-                    draft.argument(given)
-                    if isinstance(given, Type)
-                    else draft.constant(given, like)
-                )
-            if self._counter and not draft.choices.chance(0.3):
-                term = varying(draft, term, self._counter)
-            self._bound[pattern.name] = term
+            self._bound[pattern.name] = self._leaf(self._given.get(pattern.name), wanted, like)
         found: Term = self._bound[pattern.name]
         return found
 
+    def _leaf(self, given: Any, wanted: Wanted, like: Type) -> Term:
+        draft = self._draft
+        if given is None:
+            term = operand(draft, wanted)
+        else:
+            term = draft.argument(given) if isinstance(given, Type) else draft.constant(given, like)
+        if self._counter and not draft.choices.chance(0.3):
+            return varying(draft, term, self._counter)
+        return term
+
     def _call(self, call: Call, like: Type) -> Term:
-        draft, patterns = self._draft, call.operands
-        main = MAIN_OPERAND.get(call.kind, 0)
-        if (
-            not call.attributes
-            and call.kind not in ("pad", "reduce")
-            and "dynamic" not in call.kind
-        ):
-            main = next(
-                (i for i, p in enumerate(patterns) if i >= main and self._settles_type(p)), main
-            )
+        draft, patterns, main = self._draft, call.operands, self._main(call)
         first = self._realize(patterns[main], like) if main < len(patterns) else None
         x = first.type if first else like
-        wanted, attributes = draft.plan(
-            call.kind, x, lambda name, make: self._attribute(call, x, name, make)
-        )
+        choose = partial(self._attribute, call, x)
+        recipe = Recipe(draft, call.kind, x, choose)
         for name, value in call.attributes:
-            if name not in attributes and (isinstance(value, Literal) or value.name in self._given):
-                attributes[name] = self._attribute(call, x, name, lambda: None)
-        wanted += [x] * (len(patterns) - len(wanted))
+            fixed = isinstance(value, Literal) or value.name in self._given
+            if fixed and name not in recipe.attributes:
+                recipe.put(name, lambda: None)
+        wanted = recipe.operands + [x] * (len(patterns) - len(recipe.operands))
         operands = []
         for index, pattern in enumerate(patterns):
-            twin = isinstance(pattern, Call) and _kinds(pattern) == _kinds(patterns[main])
-            operands.append(
-                first
-                if first and index == main
-                else self._realize(pattern, like if twin else wanted[index])
-            )
+            if first and index == main:
+                operands.append(first)
+            elif isinstance(pattern, Call) and _kinds(pattern) == _kinds(patterns[main]):
+                operands.append(self._realize(pattern, like))
+            else:
+                operands.append(self._realize(pattern, wanted[index]))
         if call.rest:
             if call.rest not in self._bound or call.rest == "_":
-                self._bound[call.rest] = [draft.operand(w) for w in wanted[len(patterns) :]]
+                self._bound[call.rest] = [operand(draft, w) for w in wanted[len(patterns) :]]
             operands += self._bound[call.rest]
-        return draft.apply(call.kind, operands, attributes)
+        return recipe.build(operands)
+
+    def _main(self, call: Call) -> int:
+        """The operand to write first. Among operands of one type, one whose type is not free."""
+        main = MAIN_OPERAND.get(call.kind, 0)
+        if call.attributes or call.kind in ("pad", "reduce") or "dynamic" in call.kind:
+            return main
+        later = list(enumerate(call.operands))[main:]
+        return next((index for index, pattern in later if self._settles_type(pattern)), main)
 
     def _settles_type(self, pattern: Call | Variable | Literal) -> bool:
         if isinstance(pattern, Variable):
@@ -116,22 +111,17 @@ class Instance:
         wanted = dict(call.attributes).get(name)
         if isinstance(wanted, Literal):
             return wanted.value
-        variable = (
-            wanted.name
-            if wanted
-            else f"{call.others}.{name}"
-            if call.others and name not in ("shape", "dtype")
-            else "_"
-        )
+        variable = wanted.name if wanted else "_"
+        if not wanted and call.others and name not in RESULT_KEYWORDS:
+            variable = f"{call.others}.{name}"
         if variable in self._given:
             return self._given[variable]
         if variable in self._bound and variable != "_":
             return self._bound[variable]
         # Like ops mostly get like attributes, or their results would seldom fit together.
         key = (call.kind, x, name)
-        if key not in self._drawn or self._draft.choices.chance(
-            0.5 if name in ("over", "by") else 0.1
-        ):
+        afresh = 0.5 if name in ("over", "by") else 0.1
+        if key not in self._drawn or self._draft.choices.chance(afresh):
             self._drawn[key] = make()
         self._bound[variable] = self._drawn[key]
         return self._drawn[key]
@@ -139,13 +129,13 @@ class Instance:
     def _sum_over_trips(self, call: Call, like: Type) -> Term:
         draft = self._draft
 
-        def body(counter: Term, carry: Callable[[Term], Term]) -> list[Term]:
+        def body(counter: Term, carry: control.Carry) -> list[Term]:
             self._counter = counter
             step = self._realize(call.operands[0], like)
             return [draft.build("add", carry(draft.argument(step.type)), step)]
 
         try:
-            return draft.sketch.loop(trips(draft), body)[0]
+            return control.loop(draft.sketch, trips(draft), body)[0]
         finally:
             self._counter = None
 

@@ -10,7 +10,7 @@ from ruleengine.dialects.base import IllTypedError
 from ruleengine.dialects.lmhlo import ELEMENTWISE
 from ruleengine.ir.attributes import dense_text
 from ruleengine.ir.types import Type, dtype, tensor
-from ruleengine.testing.choices import Choices
+from ruleengine.testing.generation.choices import Choices
 
 DTYPES = ("f32", "i32", "f32", "ui8", "i1", "i8", "f64", "ui32", "i64", "f16", "bf16")
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ruleengine.dialects.collectives import COLLECTIVES, HAS_GLOBAL_IDS
+from ruleengine.dialects.collectives import COLLECTIVES, HAS_GLOBAL_IDS, table_name
+from ruleengine.dialects.meshes import mesh_axes_text
 from ruleengine.groups.grid import Grid
 from ruleengine.ir.types import Type, dtype, tensor
-from ruleengine.testing.choices import Choices
+from ruleengine.testing.generation.choices import Choices
 
 _MESH = re.compile(r"mesh\((.*)\): *(.*)")
 
@@ -17,13 +18,7 @@ _MESH = re.compile(r"mesh\((.*)\): *(.*)")
 def _table(table: Any, element: str) -> str:
     """Rows, or mesh axes written as `mesh(x=2, y=2): y`."""
     if isinstance(table, str) and (mesh := _MESH.fullmatch(table)):
-        sizes = re.findall(r"(\w+)=(\d+)", mesh[1])
-        axes = ", ".join(f'#stablehlo.mesh_axis<name = "{n}", size = {s}>' for n, s in sizes)
-        used = ", ".join(f'#stablehlo.axis_ref<name = "{n}">' for n in re.findall(r"\w+", mesh[2]))
-        return (
-            f"#stablehlo.replica_group_mesh_axes<mesh = #stablehlo.mesh<axes = [{axes}]>, "
-            f"axes = [{used}]>"
-        )
+        return mesh_axes_text(re.findall(r"(\w+)=(\d+)", mesh[1]), re.findall(r"\w+", mesh[2]))
     rows = np.array(table, np.int64)
     shape = rows.shape if rows.shape != (0,) else (0, 0)
     return f"dense<{rows.tolist() if rows.size else ''}> : {tensor(shape, element)}"
@@ -31,8 +26,7 @@ def _table(table: Any, element: str) -> str:
 
 def one_collective(dialect: str, kind: str, grid: Grid, facts: Mapping[str, Any]) -> str:
     """`facts` holds attributes by their names in patterns, and the types `operand` and `root`."""
-    pairs = kind == "collective_permute"
-    name = "source_target_pairs" if pairs else "replica_groups"
+    name, pairs = table_name(kind), kind == "collective_permute"
     table = facts.get(name, facts.get("over", [[0, 0]] if pairs else [list(range(grid.size))]))
     width = len(table[0]) if table and isinstance(table[0], list | tuple) and table[0] else 2
     x: Type = facts.get("operand") or tensor((2 * width,), "f32")
@@ -44,12 +38,10 @@ def one_collective(dialect: str, kind: str, grid: Grid, facts: Mapping[str, Any]
     attributes += [
         f"{n} = {facts.get(n, 0)} : i64" for n in COLLECTIVES[kind].required if "dim" in n
     ]
-    attributes += [f"split_count = {facts.get('split_count', width)} : i64"] * (
-        kind == "all_to_all"
-    )
-    global_ids = facts.get(
-        "use_global_device_ids", kind in HAS_GLOBAL_IDS and table not in ([], ())
-    )
+    if kind == "all_to_all":
+        attributes.append(f"split_count = {facts.get('split_count', width)} : i64")
+    usual = kind in HAS_GLOBAL_IDS and table not in ([], ())
+    global_ids = facts.get("use_global_device_ids", usual)
     channel = facts.get("has_channel", True)
     region = ""
     if "by" in COLLECTIVES[kind].required:
@@ -117,7 +109,7 @@ def random_facts(dialect: str, kind: str, grid: Grid, choices: Choices) -> dict[
             odd: list[object] = [table[1:], table[0], [], [[]], [[-1, -1]]]
             odd.append([[*row, -1] for row in table])
             named = {"tf": ["argument"], "stablehlo": ["mesh(x=2, y=2): x, x", "mesh(x=2): x"]}
-            table = choices.pick(
-                [wrong] * 5 + odd + named.get(dialect, []) * 2 * (kind != "collective_permute")
-            )
+            if kind != "collective_permute":
+                odd += named.get(dialect, []) * 2
+            table = choices.pick([wrong] * 5 + odd)
     return facts | {"over": table}

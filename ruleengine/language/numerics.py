@@ -1,0 +1,4 @@
+"""How far a rewrite may change results."""
+
+NUMERICS = ("exact", "reorder", "approximate")
+"""From the strictest class to the loosest."""

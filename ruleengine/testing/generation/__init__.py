@@ -1,0 +1,1 @@
+"""Programs to test on: random ones, those around a pattern, and those that examples describe."""
