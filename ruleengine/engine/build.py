@@ -23,6 +23,10 @@ from ruleengine.language.vocabulary import OVER_TRIPS
 
 PACK, UNPACK, PART = "pack", "unpack", "part"
 
+MAX_BUILT = 20_000
+"""The ops that one firing may build, besides 20 for each op of the program."""
+MAX_RANK = 256
+
 # For ops whose later operands are scalars: how many come before those.
 _SCALARS_FROM = {
     "pad": 1,
@@ -70,10 +74,15 @@ class Builder:
         return replace(self, block=block.parent.block)
 
     def op(self, kind: str, operands: Sequence[Any], keywords: dict[str, Any]) -> Term:
+        self.firing.built += 1
+        if self.firing.built > (most := MAX_BUILT + 20 * self.block.view.size):
+            raise ValueError(f"it builds more than {most} ops")
         given = {name: _single(value) for name, value in keywords.items() if value is not None}
         hint = self._hint(operands)
         if "shape" in given or "dtype" in given:
             shape = tuple(given.pop("shape", hint.dims))
+            if len(shape) > MAX_RANK:
+                raise ValueError(f"a shape may have at most {MAX_RANK} dimensions")
             if not all(type(size) is int and size >= 0 for size in shape):
                 raise IllTypedError(f"{shape} is not a shape")
             hint = tensor(shape, given.pop("dtype", hint.dtype))

@@ -32,16 +32,19 @@ def saturate(
     screen = Screen(Kind.REWRITE, options.numerics)
     prospects = None if thorough or options.forced else Prospects(search, screen)
     matchers_saw = None
+
+    def is_promising(match: Match) -> bool:
+        return not (match[0].swaps and prospects and prospects.lead_nowhere(match[1]))
+
     for iteration in range(budget.iterations):
         if search.may_exceed(20 * (nodes + ops)):
             return Stop.NODES
-        found = (match for match in search.matches() if not any(map(_is_circular, match[1][1:])))
-        matches = [
-            (variant, terms, bindings)
-            for watcher, terms in found
-            for variant, _, bindings in screen.matches(watcher, terms)
-            if not (variant.swaps and prospects and prospects.lead_nowhere(terms))
-        ]
+        matches: list[Match] = []
+        for watcher, terms in search.matches():
+            if time.monotonic() > deadline:
+                return Stop.TIME
+            if not any(map(_is_circular, terms[1:])):
+                matches += filter(is_promising, screen.matches(watcher, terms))
         # Matchers read the whole graph, so they wait for the patterns to run dry, or out of time.
         last_chance = iteration in (budget.iterations // 2, budget.iterations - 1)
         if (not matches or last_chance) and matchers_saw != (state := graph.merges):

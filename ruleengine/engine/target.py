@@ -86,7 +86,7 @@ def load_target(target: str | PathLike[str] | Target) -> Target:
             raise InputError(
                 f"there is no target or file '{target}'{suggest(target, target_names())}"
             )
-    return _parse(read_file(path), path)
+    return _parse(read_file(path, tree.MAX_BYTES), path)
 
 
 @lru_cache(maxsize=32)

@@ -193,6 +193,8 @@ class Firing:
     variant: Variant
     matched: list[Term]
     """The matched terms, the root first."""
+    built: int = 0
+    """How many ops it has built."""
     memory: int = 0
     """The bytes of the largest term that it built."""
     memory_limit: int | None = None

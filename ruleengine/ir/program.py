@@ -10,6 +10,7 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from ruleengine.errors import Diagnostic, InputError, Position
+from ruleengine.ir import nesting
 from ruleengine.ir import text as texts
 from ruleengine.ir.context import new_context
 from ruleengine.ir.files import read_file
@@ -46,10 +47,8 @@ class Source:
 
     @cached_property
     def _adapted(self) -> str:
-        if line := texts.too_deep(self.text):
-            raise InputError(
-                f"brackets nest more than {texts.MAX_NESTING} deep", self._position(line, 1)
-            )
+        if found := nesting.excess(self.text):
+            raise InputError(found[1], self._position(found[0], 1))
         return texts.adapt(self.text)
 
     @cached_property

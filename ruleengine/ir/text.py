@@ -3,10 +3,6 @@
 import re
 from collections.abc import Iterator
 
-import numpy as np
-
-MAX_NESTING = 256
-
 STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _STRING_OR_COMMENT = re.compile(rf"{STRING}|//[^\n]*")
 _SPLIT = re.compile(r"^[ \t]*// -----(?:[ \t]*$|//.*IR Dump.*$)", re.MULTILINE)
@@ -27,8 +23,6 @@ _COLLECTIVE = re.compile(
     r'stablehlo(?=\.(?:(?:all_reduce|all_gather|all_to_all|reduce_scatter|collective_\w+)"\s*\('
     r"|replica_group_mesh_axes\s*<))"
 )
-_STEPS = bytes(1 if chr(c) in "([{<" else 255 if chr(c) in ")]}>" else 0 for c in range(256))
-_NOT_MARKS = bytes(c for c in range(256) if not _STEPS[c] and c not in b'"\n\0')
 _EMPTY_TABLE = re.compile(r"tensor\s*<(?:\s*\d+\s*x)*?\s*0+\s*x")
 
 UNCHECKED = "unchecked"
@@ -59,24 +53,6 @@ def _masked(text: str) -> str:
         return " " * size if found[0][0] == "/" else f'"{" " * (size - 2)}"'
 
     return _STRING_OR_COMMENT.sub(blank, text)
-
-
-def too_deep(text: str) -> int | None:
-    """The line on which brackets nest past the limit. MLIR's parser recurses, and would crash."""
-    raw = text.encode("ascii", "replace")
-    if b"\\" in raw:
-        raw = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
-    # Shrink the text to what bears on nesting first: strings and comments are then quick to drop.
-    marks = (
-        raw.replace(b"\0", b"")
-        .replace(b"//", b"\0")
-        .replace(b"->", b"")
-        .translate(None, _NOT_MARKS)
-    )
-    brackets = re.sub(rb'"[^"\n]*"|\0[^\n]*', b"", marks)
-    depth = np.frombuffer(brackets.translate(_STEPS), np.int8).cumsum()
-    excess = depth - np.minimum.accumulate(np.minimum(depth, 0)) > MAX_NESTING
-    return brackets.count(b"\n", 0, int(excess.argmax())) + 1 if excess.any() else None
 
 
 def adapt(text: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ruleengine.errors import RuleError, UnknownError, suggest
+from ruleengine.language import meter
 from ruleengine.language import vocabulary as words
 from ruleengine.language.expressions import BUILD, Code, Expression
 from ruleengine.language.patterns import Bindings
@@ -46,10 +47,7 @@ _ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)
 
 
 def compile_expression(syntax: Syntax, scope: Scope, *, builds: bool = False) -> Expression:
-    compiler = Compiler(syntax, scope, builds)
-    code = compiler.compile(syntax.tree)
-    names = frozenset(compiler.names)
-    return Expression(syntax.text, syntax.position, code, compiler.by_type, names)
+    return Compiler(syntax, scope, builds).expression()
 
 
 class Compiler:
@@ -63,13 +61,19 @@ class Compiler:
         self.names: set[str] = set()
         self.local: list[str] = []
         self.named: set[str] = set()
+        self.grows = meter.can_grow(syntax.tree)
+
+    def expression(self) -> Expression:
+        code, syntax = self.compile(self.syntax.tree), self.syntax
+        code = meter.with_meter(code) if self.grows else code
+        return Expression(syntax.text, syntax.position, code, self.by_type, frozenset(self.names))
 
     def compile(self, node: ast.AST) -> Code:
         method = getattr(self, f"_{type(node).__name__.lower()}", None)
         if method is None:
             raise self._refused(node)
         code: Code = method(node)
-        return code
+        return meter.metered(code) if self.grows else code
 
     def _refused(self, node: ast.AST) -> RuleError:
         return self.syntax.error(node, f"the rule language has no '{ast.unparse(node)[:60]}'")
@@ -229,12 +233,8 @@ class Compiler:
         del self.local[-len(names) :]
 
         def evaluate(bindings: Bindings) -> tuple[Any, ...]:
-            entries = source(bindings)
-            work = bindings.get("$work", 1) * len(entries)
-            if work > MAX_ITEMS:
-                raise ValueError(f"comprehensions may take at most {MAX_ITEMS} steps")
-            inner, found = bindings | {"$work": work}, []
-            for entry in entries:
+            inner, found = dict(bindings), []
+            for entry in source(bindings):
                 inner.update(zip(names, entry if unpack else [entry], strict=True))
                 if all(test(inner) for test in tests):
                     found.append(item(inner))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from textwrap import shorten
 from typing import Any
 
 from ruleengine.dialects.base import IllTypedError
@@ -34,7 +35,7 @@ class Expression:
             raise self.error(str(error)) from None
 
     def error(self, cause: str) -> RuleError:
-        return RuleError(f"cannot evaluate '{self.text}': {cause}", self.position)
+        return RuleError(f"cannot evaluate '{shorten(self.text, 120)}': {cause}", self.position)
 
     def number(self, bindings: Bindings) -> int:
         value = self(bindings)

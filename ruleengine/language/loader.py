@@ -147,7 +147,7 @@ def _join(files: tuple[RuleSet, ...], overrides: Overrides) -> RuleSet:
 
 
 def _load_file(path: Path, overrides: Overrides) -> RuleSet:
-    data = read_file(path)
+    data = read_file(path, tree.MAX_BYTES)
     fields = _checked_tree(data, str(path)).fields
     python = None
     if "python" in fields:

@@ -6,10 +6,12 @@ import traceback
 import types
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from ruleengine.dialects.base import IllTypedError
 from ruleengine.errors import Position, RuleEngineError, RuleError, UnknownError
+from ruleengine.language.vocabulary import MAX_ITEMS
 
 Functions = dict[str, Callable[..., Any]]
 
@@ -36,7 +38,11 @@ def call_python(function: Callable[..., Any], *arguments: Any, **keywords: Any) 
     """Call an author's function. Whatever goes wrong in it becomes an error at its line."""
     try:
         result = function(*arguments, **keywords)
-        return list(result) if inspect.isgenerator(result) else result
+        if not inspect.isgenerator(result):
+            return result
+        if len(items := list(islice(result, MAX_ITEMS + 1))) > MAX_ITEMS:
+            raise ValueError(f"it yields more than {MAX_ITEMS} items")
+        return items
     except (UnknownError, IllTypedError, RuleEngineError):
         raise
     except (Exception, SystemExit) as error:

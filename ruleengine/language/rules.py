@@ -5,13 +5,13 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
 from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.errors import Position, RuleError, suggest
-from ruleengine.language.compiler import Compiler, compile_expression
+from ruleengine.language.compiler import compile_expression
 from ruleengine.language.expressions import Expression
 from ruleengine.language.patterns import Call, compile_pattern
 from ruleengine.language.python import call_python
@@ -203,8 +203,7 @@ def _matcher(node: Node, scope: Scope) -> Callable[[Any], Any]:
         raise syntax.error(syntax.tree, f"there is no Python function '{name}'{hint}")
     function = scope.python[name]
     constants = Scope(scope.dialects, scope.constants, {}, False, tensors=set(), others=set())
-    arguments = Compiler(syntax, constants, builds=False).compile(ast.Tuple(call.args))
-    values = Expression(syntax.text, syntax.position, arguments, True, frozenset())({})
+    values = compile_expression(replace(syntax, tree=ast.Tuple(call.args)), constants)({})
     return lambda graph: call_python(function, graph, *values)
 
 

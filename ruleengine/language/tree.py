@@ -64,8 +64,6 @@ class Node:
 
 
 def parse(data: bytes, file: str) -> Node:
-    if len(data) > MAX_BYTES:
-        raise InputError(f"the file is larger than {MAX_BYTES >> 20} MiB", Position(file))
     try:
         return _compose(yaml.parse(data, _Parser), file)
     except yaml.MarkedYAMLError as error:

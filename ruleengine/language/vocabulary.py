@@ -4,6 +4,7 @@ import ast
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from ruleengine.dialects.base import Signature
@@ -49,6 +50,11 @@ def _range(*bounds: int) -> tuple[int, ...]:
     return tuple(numbers)
 
 
+def _sum(items: Any, start: Any = 0) -> Any:
+    """Python's own takes quadratic time to join lists."""
+    return tuple(chain(start, *items)) if isinstance(start, tuple) else sum(items, start)
+
+
 def _resized(shape: tuple[int, ...], dimension: int, size: int) -> tuple[int, ...]:
     if not 0 <= dimension < len(shape):
         raise IndexError(dimension)
@@ -56,7 +62,8 @@ def _resized(shape: tuple[int, ...], dimension: int, size: int) -> tuple[int, ..
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{function.__name__: function for function in (len, min, max, all, any, sum)},
+    **{function.__name__: function for function in (len, min, max, all, any)},
+    "sum": _sum,
     "sorted": lambda items: tuple(sorted(items)),
     "zip": lambda *lists: tuple(zip(*lists)),
     "range": _range,

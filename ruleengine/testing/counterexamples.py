@@ -80,7 +80,7 @@ class Saved:
 
     @staticmethod
     def read(path: Path) -> "Saved":
-        node = tree.parse(read_file(path), str(path))
+        node = tree.parse(read_file(path, tree.MAX_BYTES), str(path))
         _FILE.check(node, "a counterexample")
         numerics = node.text_at("numerics") or None
         setup = Setup(numerics, node.flag_at("tight"), node.flag_at("slow_links"))

@@ -20,7 +20,7 @@ from ruleengine.ir.view import Op
 from ruleengine.testing.inputs import TRIALS, inputs_for
 from ruleengine.testing.interpreter.arithmetic import is_inexact
 from ruleengine.testing.interpreter.executable import Executable
-from ruleengine.testing.interpreter.machine import StuckError
+from ruleengine.testing.interpreter.machine import EndlessError, StuckError
 
 _ROUNDINGS = 256
 """Under XLA, reordered float sums may differ by this many epsilons of the largest."""
@@ -176,6 +176,8 @@ def find_mismatch(
             if mismatch := compare(before, after, inputs, numerics):
                 return mismatch
         except StuckError as error:
+            if isinstance(error, EndlessError) and not trial:
+                raise  # Even on the plainest inputs, and each further try would take as long.
             stuck.append(error)
     if stuck and len(stuck) == trials:
         raise stuck[0]

@@ -20,6 +20,7 @@ from ruleengine.testing.generation import fusions, scripts
 from ruleengine.testing.generation.case import Case
 from ruleengine.testing.generation.given import blank_draft, from_pattern, variables
 from ruleengine.testing.inputs import TRIALS
+from ruleengine.testing.interpreter.machine import UnsupportedError
 
 _SMALL = 4096
 """Examples with larger tensors are about cost, so one set of inputs is enough for them."""
@@ -100,25 +101,31 @@ class Example:
         types = [kind for kind in self._values("given").values() if isinstance(kind, Type)]
         trials = 1 if any(kind.static and kind.size > _SMALL for kind in types) else TRIALS
         for case in self.cases():
-            problem = ""
-            if "fires" in fields:
-                problem = self._check_fires(rules.named(self.rule.name), case, numerics, trials)
-            if "leaves" in fields and not problem:
-                outcome = trial.run(case, rules, Options(numerics), trials=trials)
-                problem = _fault(outcome) or self._check_leaves(outcome)
+            try:
+                problem = self._check_fires(rules, case, numerics, trials)
+                problem = problem or self._check_leaves(rules, case, numerics, trials)
+            except UnsupportedError as error:
+                raise RuleError(f"cannot run the example: {error}", self.position) from None
             if problem:
                 return f"{problem}\n{case.text}"
         return ""
 
-    def _check_fires(self, rule: Rule, case: Case, numerics: str | None, trials: int) -> str:
-        rules, options = trial.alone(rule)
-        outcome = trial.run(case, rules, replace(options, numerics=numerics), trials=trials)
+    def _check_fires(self, rules: RuleSet, case: Case, numerics: str | None, trials: int) -> str:
+        if "fires" not in self.node.fields:
+            return ""
+        alone, options = trial.alone(rules.named(self.rule.name))
+        outcome = trial.run(case, alone, replace(options, numerics=numerics), trials=trials)
         expected = self.node.flag_at("fires")
-        if outcome.fault or (rule.name in outcome.fired) == expected:
-            return _fault(outcome)
+        if (fault := _fault(outcome)) or (self.rule.name in outcome.fired) == expected:
+            return fault
         return "the rule did not fire" if expected else "the rule fired, and must not"
 
-    def _check_leaves(self, outcome: trial.Outcome) -> str:
+    def _check_leaves(self, rules: RuleSet, case: Case, numerics: str | None, trials: int) -> str:
+        if "leaves" not in self.node.fields:
+            return ""
+        outcome = trial.run(case, rules, Options(numerics), trials=trials)
+        if fault := _fault(outcome):
+            return fault
         for kind, wanted in self._values("leaves").items():
             if kind not in COLLECTIVES:
                 cause = f"'{kind}' is not a collective{suggest(kind, COLLECTIVES)}"
@@ -129,6 +136,8 @@ class Example:
 
 
 def _fault(outcome: trial.Outcome) -> str:
+    if outcome.stuck:
+        return f"its results cannot be compared: {outcome.stuck}"
     return f"{outcome.with_plain_data().fault}\n{outcome.after}" if outcome.fault else ""
 
 

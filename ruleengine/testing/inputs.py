@@ -51,16 +51,30 @@ def ordinary_inputs(program: Executable, seed: int, trial: int) -> list[Array]:
     return arrays
 
 
+def check_size(program: Executable) -> None:
+    """Refuse a program that makes a tensor too large to hold."""
+    for op in (op for block in program.view.blocks for op in block.ops):
+        for value in op.results:
+            if value.type.static:
+                _check_size(value.type, _rows(program))
+
+
+def _rows(program: Executable) -> int:
+    """A tensor that XLA shards is held once; any other, for each device."""
+    return 1 if program.is_global else program.grid.size
+
+
+def _check_size(kind: Type, rows: int) -> None:
+    if rows * kind.size > MAX_ELEMENTS:
+        raise UnsupportedError(f"a {kind} on {rows} device(s) is too large to run")
+
+
 def _layout(program: Executable, kind: Type) -> tuple[tuple[int, ...], np.dtype]:
-    """A tensor that XLA shards is drawn once; any other, for each device."""
-    rows = 1 if program.is_global else program.grid.size
     try:
-        shape, numpy = (rows, *kind.dims), kind.dtype.numpy()
+        _check_size(kind, rows := _rows(program))
+        return (rows, *kind.dims), kind.dtype.numpy()
     except UnknownError as error:
         raise UnsupportedError(f"cannot make an input of type {kind}: {error}") from None
-    if math.prod(shape) > MAX_ELEMENTS:
-        raise UnsupportedError(f"an input of type {kind} on {rows} devices is too large to run")
-    return shape, numpy
 
 
 def _integers(numpy: np.dtype, uniform: Array, generator: Generator, step: int) -> Array:

@@ -31,6 +31,8 @@ class Outcome:
     numerics: str = "exact"
     """The loosest class among the rules that fired, by which the two programs were compared."""
     fault: Mismatch | None = None
+    stuck: str = ""
+    """Why the program as given has no result, if it has none."""
     launches: dict[str, int] = field(default_factory=dict)
     """Of each kind of collective, in the result."""
     programs: tuple[Executable, Executable] | None = None
@@ -119,6 +121,7 @@ def run(
             outcome.fault = find_mismatch(*outcome.programs, outcome.numerics, seed, trials)
         else:
             outcome.fault = compare(*outcome.programs, inputs, outcome.numerics)
-    except StuckError:
+    except StuckError as error:
+        outcome.stuck = str(error)
         outcome.fired = []  # Nothing was compared, so this must not count as a pass.
     return outcome

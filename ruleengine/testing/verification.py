@@ -15,7 +15,7 @@ from ruleengine.ir.program import ProgramLike, read
 from ruleengine.language.loader import load_with_validation
 from ruleengine.testing import xla
 from ruleengine.testing.equivalence import Mismatch, compare_rounded, find_mismatch, simplified
-from ruleengine.testing.inputs import ordinary_inputs
+from ruleengine.testing.inputs import check_size, ordinary_inputs
 from ruleengine.testing.interpreter.executable import Executable
 from ruleengine.testing.interpreter.machine import StuckError, UnsupportedError
 
@@ -89,6 +89,8 @@ def verify(
     if mismatch := _different_signatures(first, second):
         return result(mismatch, numerics, "interpreter")
     try:
+        for program in (first, second):
+            check_size(program)
         if backend != "xla":
             try:
                 return result(*_interpreted(first, second, numerics, seed), "interpreter")

@@ -1,3 +1,4 @@
+import functools
 import gc
 import os
 import re
@@ -175,6 +176,18 @@ def test_a_sum_of_thirty_stops_at_its_budget(rule_file):
 def test_budgets_stop_saturation_but_not_combining(budget, stop):
     report = rewritten(ADDED, "exact", budget=budget).report
     assert (report.stop, list(report.fired)) == (stop, ["combine-all-reduces"])
+
+
+def test_a_wide_pattern_over_growing_classes_stops_before_its_matches_explode(rule_file):
+    wide = functools.reduce("add({}, a{})".format, range(1, 12), "a0")
+    rules = f"""
+rules:
+  - {{name: regroup, match: "add(add(a, b), c)", rewrite: "add(a, add(b, c))"}}
+  - {{name: wide, match: "{wide}", where: a0.size == 99, rewrite: a0}}
+"""
+    sums = [f"%v{n + 1} = stablehlo.add %v{n}, %{'abc'[n % 3]} : {F4}" for n in range(30)]
+    text = module(f"%v0 = stablehlo.negate %a : {F4}", *sums, outputs=["v30"])
+    assert ruleengine.optimize(text, rule_file(rules)).report.stop == "node budget"
 
 
 def test_a_long_sum_with_terms_between():

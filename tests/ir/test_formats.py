@@ -135,6 +135,23 @@ def test_a_call_inside_a_cluster():
     assert (count(result), "func.call @f(%arg0)" in result) == (1, True)
 
 
+def aliased(step, count):
+    """A program with an attribute at the end of a chain of aliases."""
+    aliases = "".join(f"#a{n + 1} = {step.format(n)}\n" for n in range(count))
+    return f"#a0 = [1, 1]\n{aliases}" + TWO_SUMS.replace(
+        "attributes {", f"attributes {{x.y = #a{count}, "
+    )
+
+
+@pytest.mark.parametrize(
+    ("step", "length"),
+    [("[#a{0}]", 4000), (f"affine_map<(d) -> ({'-' * 4000}d)>", 1)],
+    ids=["", ""],
+)
+def test_nesting_just_within_the_limits(step, length):
+    assert count(ruleengine.optimize(aliased(step, length)).text) == 1
+
+
 @pytest.mark.parametrize(
     ("program", "cause"),
     [
@@ -144,6 +161,9 @@ def test_a_call_inside_a_cluster():
         ("HloModule m\nENTRY e {", "cannot decode"),
         ('"a.b"() ({' * 100_000, "nest more than 256"),
         ('"a.b"() {c = ")}", d = ' + '["]", ' * 100_000, "nest more than 256"),
+        (aliased("[#a{0}]", 100_000), r":4098:1: aliases nest more than 4096"),
+        (aliased("[#a{0}, #a{0}]", 60), r":20:1: the aliases in #a19 expand to more than 4 MiB"),
+        (aliased(f"affine_map<(d) -> ({'-' * 100_000}d)>", 1), ":2:1: an affine map does not end"),
         (TWO_SUMS.replace("replicas = 4", "replicas = 2000000000"), "not supported"),
         ("step.mlir", "pathlib.Path"),
         (3, "not int"),

@@ -127,6 +127,8 @@ def test_expressions_are_not_python(rule_file, expression):
         "len([0] * 10000000000)",
         "len(range(10000000000))",
         "len([[[0 for a in range(999)] for b in range(999)] for c in range(999)])",
+        "len([range(1000000) for k in range(1000000)])",
+        "[[0] * 1000000] * 1000000 == [[0] * 1000000] * 1000000",
         "x.rank.bits",
     ],
 )
@@ -134,6 +136,33 @@ def test_runaway_guards_end_at_their_line(rule_file, guard):
     path = rule_file(rule("match: negate(x)", f"where: {json.dumps(guard)}", "rewrite: x"))
     with pytest.raises(RuleError, match=r"mine\.yaml:4:13: cannot evaluate"):
         ruleengine.optimize(NEGATED, path)
+
+
+def doubling(start, step):
+    parts = [f"(n{k + 1} := {step.replace('n', f'n{k}')})" for k in range(40)]
+    return f"[(n0 := {start}), {', '.join(parts)}]"
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "cause"),
+    [
+        (doubling(9, "n * n"), "at most 4096 bits"),
+        (doubling([1], "[n, n]"), "at most 8388608 steps"),
+        ("fold(add, *[multiply(x, k) for k in range(1000000)])", r"builds more than 20\d+ ops"),
+        ("reshape(reshape(x, shape=[4] + [1] * 100000))", "at most 256 dimensions"),
+    ],
+    ids=["number", "list", "ops", "rank"],
+)
+def test_runaway_rewrites_end_at_their_line(rule_file, rewrite, cause):
+    path = rule_file(rule("match: negate(x)", f"rewrite: {json.dumps(rewrite)}"))
+    with pytest.raises(RuleError, match=rf"mine\.yaml:4:15: cannot evaluate.*{cause}"):
+        ruleengine.optimize(NEGATED, path)
+
+
+def test_lists_of_a_million_items_are_within_the_limits(rule_file):
+    guard = "len(sum([[k] for k in range(100000)], [])) + len(range(900000)) == 1000000"
+    path = rule_file(rule("match: negate(negate(x))", f"where: {json.dumps(guard)}", "rewrite: x"))
+    assert ruleengine.optimize(NEGATED, path).report.fired
 
 
 def test_yaml_does_not_guess(rule_file):
@@ -205,6 +234,7 @@ def test_limits(rule_file, text, cause):
     [
         ("def finder(graph):\n    yield 1 / 0", r"mine\.py:2:1: finder raised ZeroDivisionError"),
         ("def finder(graph):\n    raise SystemExit(3)", r"mine\.py:2:1: finder raised SystemExit"),
+        ("def finder(graph):\n    while True: yield {}", r"mine\.py:1:1: .* yields more than"),
         ("def finder(graph):\n    return [3]", "must yield dicts"),
         ("def finder(graph)\n    pass", r"mine\.py:1:1: SyntaxError"),
         ("\nimport no_such_module", r"mine\.py:2:1: ModuleNotFoundError"),

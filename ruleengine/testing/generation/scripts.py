@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from ruleengine.engine.terms import Term
 from ruleengine.errors import RuleError
 from ruleengine.ir.types import Type
 from ruleengine.language.compiler import Compiler
-from ruleengine.language.expressions import BUILD, Code, Expression
+from ruleengine.language.expressions import BUILD, Code
 from ruleengine.language.patterns import Bindings
 from ruleengine.language.syntax import name_of, parse
 from ruleengine.language.tree import Node
@@ -35,9 +36,9 @@ def written(script: Node, draft: Draft, given: Mapping[str, Any]) -> str:
             raise syntax.error(statement, "a line must be 'name = expression', or the outputs")
         # Checked against every dialect, so that an op this one lacks only skips it.
         scope = Scope(("stablehlo", "tf"), {}, {}, False, tensors=set(), others=set(bindings))
-        code = _ProgramCompiler(syntax, scope, builds=True).compile(statement.value)
-        line = Expression(ast.unparse(statement), syntax.position, code, False, frozenset())
-        value = line(bindings | {BUILD: draft.build})
+        line = replace(syntax, tree=statement.value, text=ast.unparse(statement))
+        expression = _ProgramCompiler(line, scope, builds=True).expression()
+        value = expression(bindings | {BUILD: draft.build})
         bindings = bindings | dict.fromkeys(map(str, targets), value)
         outputs += [] if targets else [value]
     terms = list(_flattened(outputs))

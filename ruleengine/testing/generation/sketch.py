@@ -26,7 +26,7 @@ from ruleengine.language.rules import Kind, Variant
 COUNTER = tensor((), "i32")
 PREDICATE = tensor((), "i1")
 
-_NO_FIRING = Firing(Variant("", Kind.REWRITE, "exact", (), {}), [])
+_NO_RULE = Variant("", Kind.REWRITE, "exact", (), {})
 
 
 @dataclass
@@ -84,7 +84,7 @@ class Sketch:
         self._graph = Graph(View(self.module), Setting(self.grid))
         self._scopes = [self.top]
         root = self._term(ARGUMENT, COUNTER)
-        self.build = _Spelling(root, self.dialect, root.block, _NO_FIRING, sketch=self)
+        self.build = _Spelling(root, self.dialect, root.block, Firing(_NO_RULE, []), sketch=self)
 
     @property
     def visible(self) -> list[Term]:

@@ -54,7 +54,7 @@ class Executable:
     def outputs(self) -> list[Type]:
         return [value.type for value in self.function.blocks[0].ops[-1].operands]
 
-    @property
+    @cached_property
     def is_global(self) -> bool:
         """Whether its arguments are whole tensors that XLA shards, not each device's own."""
         sharded = "sharding" in str(self.function.attribute("arg_attrs"))

@@ -19,7 +19,7 @@ from ruleengine.ir.attributes import Array
 from ruleengine.ir.types import DType
 from ruleengine.ir.view import Block, Op, Value
 
-MAX_STEPS = 2_000_000
+MAX_STEPS = 1_000_000
 
 UNDEFINED = 37
 """Stands for fresh memory and for poison. Unlike 0, it is seldom right by chance."""
@@ -34,6 +34,10 @@ class UnsupportedError(RuleEngineError):
 
 class StuckError(RuleEngineError):
     """On these inputs the program has no result: it deadlocks, traps, or runs too long."""
+
+
+class EndlessError(StuckError):
+    """The program runs for more steps than the interpreter allows."""
 
 
 def implements(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -78,7 +82,7 @@ class Machine:
         values.update(zip(block.arguments, arguments, strict=True))
         self.max_steps -= len(block.ops)
         if self.max_steps < 0:
-            raise StuckError("the program runs too long")
+            raise EndlessError(f"the program runs more than {MAX_STEPS} ops")
         for op in block.ops[:-1]:
             function = OPS.get(op.name)
             if function is None:
