@@ -40,6 +40,9 @@ class Result:
             s.print(module) if trace.changes else s.text for s, module, trace in self._pieces
         )
 
+    def __repr__(self) -> str:
+        return f"<Result with .text, .module and {self.report!r}>"
+
     def explain(self, rule: str | None = None) -> str:
         """Which rules made each change; or for one rule, where it fired and where it nearly did."""
         if rule is None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from numbers import Integral, Real
 
 from ruleengine.errors import InputError
 
@@ -18,8 +19,13 @@ class Budget:
 
     def __post_init__(self) -> None:
         for name, limit in vars(self).items():
-            if limit is not None and not limit >= 0:
-                raise InputError(f"the budget of {name} cannot be {limit}")
+            if limit is None and name != "iterations":
+                continue
+            if (
+                not isinstance(limit, Integral if name == "iterations" else Real)
+                or not float(limit) >= 0
+            ):
+                raise InputError(f"the budget of {name} cannot be {limit!r}")
 
 
 class Stop(StrEnum):

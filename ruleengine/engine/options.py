@@ -23,6 +23,8 @@ class Options:
     """For testing: apply these rules whatever they cost, and others only where these need them."""
 
     def __post_init__(self) -> None:
+        if not isinstance(self.budget, Budget):
+            raise InputError(f"a budget is a ruleengine.Budget, not {self.budget!r}")
         if self.numerics is not None and self.numerics not in NUMERICS:
             raise InputError(
                 f"there is no numerics class '{self.numerics}'"

@@ -78,6 +78,8 @@ def load_target(target: str | PathLike[str] | Target) -> Target:
     """A built-in target by name, or a target file."""
     if isinstance(target, Target):
         return target
+    if not isinstance(target, str | PathLike):
+        raise InputError(f"a target is a name or a path, not {target!r}")
     path = Path(target)
     if isinstance(target, str) and re.fullmatch(r"[\w-]{1,64}", target):
         if (TARGETS / f"{target}.yaml").is_file():

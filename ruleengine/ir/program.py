@@ -184,9 +184,13 @@ def read(program: ProgramLike, name: str | None = None) -> list[Source]:
         name, program = name or str(program), read_file(program)
     name = name or "<program>"
     if not isinstance(program, str | bytes):
-        raise InputError(
-            f"a program is MLIR text, bytes, a Path or an ir.Module, not {type(program).__name__}"
-        )
+        kind = type(program).__name__
+        cause = f"a program is MLIR text, bytes, a Path or an ir.Module, not {kind}"
+        if hasattr(program, "as_text"):
+            cause += "; pass its .as_text()"
+        elif callable(program):
+            cause += "; to optimize a JAX function, use ruleengine.jax.optimize"
+        raise InputError(cause)
     text = to_mlir_text(program, name)
     if isinstance(program, bytes) and (not text or text.isspace()):
         raise InputError("the file is empty", Position(name))

@@ -1,6 +1,6 @@
 """Finding rule files, and loading them into a rule set."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from os import PathLike
@@ -71,6 +71,8 @@ def rule_files(rules: RulesLike) -> list[Path]:
     for entry in _listed(rules):
         if not isinstance(entry, str | PathLike):
             raise InputError(f"rules are named by a set's name or a path, not by {entry!r}")
+        if "\n" in str(entry):
+            raise InputError("rules are named by a path; save the YAML in a file")
         built_in = isinstance(entry, str) and entry.isascii() and entry.replace("-", "").isalpha()
         path = LIBRARY / entry if built_in and entry in built_in_sets() else Path(entry)
         if path.is_dir():
@@ -116,7 +118,11 @@ def _typed(value: Any) -> Any:
     """A parameter's value, as typed on a command line or given in Python."""
     if isinstance(value, str):
         return scalar_value(value)
-    return tuple(value) if isinstance(value, list) else value
+    if isinstance(value, list | tuple):
+        return tuple(value)
+    if not isinstance(value, Hashable):
+        raise InputError(f"a parameter is a number, a truth value, text or a list, not {value!r}")
+    return value
 
 
 def _overriding(name: str, declared: tree.Node, value: Any) -> Any:

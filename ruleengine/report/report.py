@@ -142,6 +142,10 @@ class Report:
 
     __str__ = summary
 
+    def __repr__(self) -> str:
+        launches = f"{self.before.launches} -> {self.after.launches} launches"
+        return f"<Report: {launches}, {sum(self.fired.values())} rule firing(s)>"
+
     def to_dict(self) -> dict[str, Any]:
         """All that the report holds, as plain data."""
         return {

@@ -21,12 +21,12 @@ from ruleengine.ir.view import View
 from ruleengine.language.loader import RuleSet, load_with_validation
 from ruleengine.language.rules import Kind
 from ruleengine.testing import trial, workers
-from ruleengine.testing.equivalence import Mismatch
 from ruleengine.testing.generation import fusions
 from ruleengine.testing.generation.case import Case
 from ruleengine.testing.generation.choices import Choices, simpler
 from ruleengine.testing.generation.composer import mixture
 from ruleengine.testing.interpreter.machine import UnsupportedError
+from ruleengine.testing.mismatch import Mismatch
 
 _BATCH = 50
 _SHRINKS = 600

@@ -8,7 +8,6 @@ tolerance is needed. Only where an op still rounds, as `tanh` does, is a slight 
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -21,42 +20,12 @@ from ruleengine.testing.inputs import TRIALS, inputs_for
 from ruleengine.testing.interpreter.arithmetic import is_inexact
 from ruleengine.testing.interpreter.executable import Executable
 from ruleengine.testing.interpreter.machine import EndlessError, StuckError
+from ruleengine.testing.mismatch import Mismatch, spelled
 
 _ROUNDINGS = 256
 """Under XLA, reordered float sums may differ by this many epsilons of the largest."""
 _LOOSEST = 0.05
 _SIMPLIFICATIONS = 120
-
-
-@dataclass
-class Mismatch:
-    inputs: list[Array]
-    cause: str
-    before: Array | None = None
-    after: Array | None = None
-
-    def __str__(self) -> str:
-        lines = [self.cause]
-        for number, array in enumerate(self.inputs):
-            lines += _rows(f"%arg{number}", array)
-        for label, result in (("before", self.before), ("after", self.after)):
-            lines += _rows(label, result) if result is not None else []
-        return "\n".join(lines)
-
-
-def _rows(label: str, array: Array) -> list[str]:
-    shown = array.astype(np.float64) if is_inexact(array) and array.dtype.kind != "c" else array
-    spelled: Any = {"float_kind": lambda x: repr(float(x)), "int": str}
-    rows = [
-        " ".join(np.array2string(row, separator=", ", threshold=32, formatter=spelled).split())
-        for row in shown[:16]
-    ]
-    if len(set(rows)) == 1:
-        return [f"  {label:<8}every device: {rows[0]}"]
-    return [
-        f"  {label if not device else '':<8}device {device}: {row}"
-        for device, row in enumerate(rows)
-    ]
 
 
 def _differing(
@@ -161,7 +130,12 @@ def _first_difference(
         if (wrong := differing(a, b)).any():
             returned = number < len(program.outputs)
             what = f"result {number}" if returned else "a variable, buffer or side effect"
-            return Mismatch(inputs, f"{what} differs on device {np.argwhere(wrong)[0][0]}", a, b)
+            device, *index = at = np.argwhere(wrong)[0].tolist()
+            cause = f"{what} differs on device {device}"
+            if a[device].size > 1:
+                old, new = (spelled(np.asarray(x[*at])) for x in (a, b))
+                cause += f", first at {index}: {old} became {new}"
+            return Mismatch(inputs, cause, a, b)
     return None
 
 

@@ -10,12 +10,14 @@ from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.errors import InvalidProgramError, RuleError, UnknownError
 from ruleengine.language.rules import Kind, Rule
 from ruleengine.testing import trial
-from ruleengine.testing.equivalence import Mismatch
+from ruleengine.testing.equivalence import find_mismatch
 from ruleengine.testing.examples import examples_of
 from ruleengine.testing.generation import composer, fusions, malformed
 from ruleengine.testing.generation.case import Case, two_slices
 from ruleengine.testing.generation.choices import Choices
-from ruleengine.testing.interpreter.machine import UnsupportedError
+from ruleengine.testing.inputs import TRIALS
+from ruleengine.testing.interpreter.machine import StuckError, UnsupportedError
+from ruleengine.testing.mismatch import Mismatch
 from ruleengine.testing.strategies import drawn
 
 PROGRAMS = 200
@@ -23,6 +25,10 @@ PROGRAMS = 200
 
 _TRIES_PER_PROGRAM = 15
 _SHRINKS = 250
+_ONLY_ROUNDING = (
+    "These two programs differ only in rounding, overflow or the sign of a zero. "
+    "If that is acceptable, declare 'numerics: reorder' and fuzz again."
+)
 
 
 @dataclass
@@ -30,6 +36,8 @@ class Verdict:
     tried: int = 0
     fired: int = 0
     counterexample: trial.Outcome | None = None
+    only_rounding: bool = False
+    """Whether the counterexample's two programs agree up to the order of sums."""
     obstacle: str = ""
     """Why programs could not be built or run, if some could not."""
 
@@ -40,7 +48,8 @@ class Verdict:
     @property
     def problem(self) -> str:
         if self.counterexample:
-            return f"refuted after {self.tried} programs\n{self.counterexample}"
+            hint = f"\n{_ONLY_ROUNDING}" if self.only_rounding else ""
+            return f"refuted after {self.tried} programs\n{self.counterexample}{hint}"
         if self.fired:
             return ""
         obstacle = f" One try ended with: {self.obstacle}." * bool(self.obstacle)
@@ -97,7 +106,7 @@ def fuzz(rule: Rule, seed: int = 0, wanted: int = PROGRAMS, *, shrink: bool = Tr
             best = verdict.counterexample
             if best is None:
                 verdict.fired += rule.name in outcome.fired
-            if outcome.fault and (best is None or len(case.text) < len(best.case.text)):
+            if outcome.fault and (best is None or _size(case) < _size(best.case)):
                 verdict.counterexample = outcome
             results[case] = outcome.fault is not None
         return results[case]
@@ -139,8 +148,23 @@ def fuzz(rule: Rule, seed: int = 0, wanted: int = PROGRAMS, *, shrink: bool = Tr
             for case in example.cases():
                 refutes(case)
     if verdict.counterexample:
+        refutes(replace(verdict.counterexample.case, slices=None))
+        verdict.only_rounding = _only_rounding(verdict.counterexample)
         verdict.counterexample = verdict.counterexample.with_plain_data()
     return verdict
+
+
+def _size(case: Case) -> tuple[int, bool]:
+    return len(case.text), case.slices is not None
+
+
+def _only_rounding(outcome: trial.Outcome) -> bool:
+    if outcome.numerics != "exact" or outcome.programs is None:
+        return False
+    try:
+        return find_mismatch(*outcome.programs, "reorder", trials=4 * TRIALS) is None
+    except StuckError:
+        return False
 
 
 def without_guard(rule: Rule, index: int) -> Rule:

@@ -16,11 +16,12 @@ from ruleengine.language.loader import DEFAULT_SET, LOWERING_SET, VALIDATION_SET
 from ruleengine.language.numerics import NUMERICS
 from ruleengine.language.rules import Kind, Rule
 from ruleengine.language.vocabulary import OVER_TRIPS
-from ruleengine.testing.equivalence import Mismatch, compare, find_mismatch, simplified
+from ruleengine.testing.equivalence import compare, find_mismatch, simplified
 from ruleengine.testing.generation.case import Case
 from ruleengine.testing.inputs import TRIALS
 from ruleengine.testing.interpreter.executable import Executable
 from ruleengine.testing.interpreter.machine import StuckError
+from ruleengine.testing.mismatch import Mismatch
 
 
 @dataclass

@@ -14,10 +14,11 @@ from ruleengine.ir.attributes import Array
 from ruleengine.ir.program import ProgramLike, read
 from ruleengine.language.loader import load_with_validation
 from ruleengine.testing import xla
-from ruleengine.testing.equivalence import Mismatch, compare_rounded, find_mismatch, simplified
+from ruleengine.testing.equivalence import compare_rounded, find_mismatch, simplified
 from ruleengine.testing.inputs import check_size, ordinary_inputs
 from ruleengine.testing.interpreter.executable import Executable
 from ruleengine.testing.interpreter.machine import StuckError, UnsupportedError
+from ruleengine.testing.mismatch import Mismatch
 
 _TRIALS = 8
 _AGREEMENT = {
@@ -77,6 +78,7 @@ def verify(
 
     `backend` is "interpreter" or "xla". By default the interpreter runs all that it can.
     """
+    numerics = numerics or "reorder"
     options = Options(numerics, grid=grid_from(grid))
     if backend not in (None, "interpreter", "xla"):
         raise InputError(f"the backend must be 'interpreter' or 'xla', not '{backend}'")

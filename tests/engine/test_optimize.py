@@ -323,6 +323,10 @@ def test_repeated_calls_keep_nothing():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
+        ({"target": None}, "a name or a path"),
+        ({"budget": 5}, "ruleengine.Budget"),
+        ({"parameters": {"bucket": {}}}, "a parameter is a number"),
+        ({"rules": "rules:\n  - name: mine"}, "save the YAML in a file"),
         ({"numerics": "reordr"}, "did you mean 'reorder'"),
         ({"target": "cpuu"}, "did you mean 'cpu'"),
         ({"rules": "colectives"}, "did you mean 'collectives'"),

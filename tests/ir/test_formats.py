@@ -167,6 +167,8 @@ def test_nesting_just_within_the_limits(step, length):
         (TWO_SUMS.replace("replicas = 4", "replicas = 2000000000"), "not supported"),
         ("step.mlir", "pathlib.Path"),
         (3, "not int"),
+        (jax.jit(abs), "use ruleengine.jax.optimize"),
+        (jax.jit(abs).lower(1.0), r"pass its \.as_text\(\)"),
     ],
     ids=lambda value: None if isinstance(value, str) and len(value) < 30 else "",
 )

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 
@@ -8,7 +9,8 @@ from ruleengine.ir.program import Source
 from ruleengine.language.loader import load
 from ruleengine.testing import assert_equivalent, programs, run, verify
 from ruleengine.testing.campaign import campaign
-from ruleengine.testing.equivalence import find_mismatch
+from ruleengine.testing.counterexamples import Saved
+from ruleengine.testing.equivalence import compare_rounded, find_mismatch
 from ruleengine.testing.fuzz import fuzz
 from ruleengine.testing.interpreter.executable import Executable
 from tests.programs import F4, TWO_SUMS, all_reduce, module
@@ -22,6 +24,33 @@ def test_unsound_rules_are_refuted(rule):
     assert found is not None
     assert rule.name in found.fired
     assert found.fault.inputs or "differs" in found.fault.cause
+
+
+@pytest.mark.parametrize(("reducer", "hinted"), [("add", True), ("maximum", False)])
+def test_a_fault_of_rounding_alone_is_named(rule_file, reducer, hinted):
+    text = f"""
+rules:
+  - name: negate-first
+    match: negate(all_reduce(x, by={reducer}, over=g))
+    where: x.dtype == f32
+    rewrite: all_reduce(negate(x), by={reducer}, over=g)
+"""
+    problem = fuzz(load(rule_file(text)).rules[0]).problem
+    assert "refuted" in problem
+    assert ("numerics: reorder" in problem) == hinted
+    assert "slices of" not in problem
+
+
+def test_a_difference_on_a_late_device_and_deep_in_a_tensor_is_shown():
+    expected = np.zeros((40, 100), np.float32)
+    found = expected.copy()
+    found[33, 50] = 2
+    program = Executable(Source("", TWO_SUMS).parse())
+    lines = str(compare_rounded(program, [], [expected], [found], "exact")).splitlines()
+    assert lines[0] == "result 0 differs on device 33, first at [50]: 0.0 became 2.0"
+    assert [line[10:].partition(":")[0] for line in lines[1:]] == [
+        *("every device", "devices 0-32", "device 33", "devices 34-39")
+    ]
 
 
 @pytest.mark.parametrize("rule", SOUND.rules, ids=lambda rule: rule.name)
@@ -135,3 +164,12 @@ def test_a_convert_that_cannot_round_does_not_when_floats_are_held_wide():
         Executable(Source("", t).parse()) for t in (converted, f"{start}return %q : {kind}}}")
     )
     assert find_mismatch(one, other, "reorder", 0, 8) is None
+
+
+@pytest.mark.parametrize("name", ["format-1-rule.yaml", "format-1-campaign.yaml"])
+def test_counterexamples_saved_by_a_release_replay(monkeypatch, name):
+    monkeypatch.chdir(Path(__file__).with_name("saved"))
+    saved = Saved.read(Path(name))
+    fault = saved.replay().fault
+    assert fault.cause.startswith("result 0 differs on device 0")
+    assert all(map(np.array_equal, fault.inputs, saved.inputs))
