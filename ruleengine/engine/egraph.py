@@ -8,9 +8,10 @@ import itertools
 import os
 import tempfile
 import threading
-from collections.abc import Hashable, Iterable, Mapping
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from egglog import bindings
@@ -33,6 +34,10 @@ def _parsed(command: str) -> Any:
 
 
 def _schema(width: int, span: int) -> list[str]:
+    """`Row` is the input: a term's id, kind, key and operands' ids, or an equality of two terms.
+
+    `At` gives the first term of each form in a class, and `First` the first of the class.
+    """
     children = " ".join(f"c{i}" for i in range(width))
     classes = " ".join(f"(Id c{i})" for i in range(width))
     found = " ".join(f"f{i}" for i in range(span + 1))
@@ -58,18 +63,80 @@ def _schema(width: int, span: int) -> list[str]:
     ]
 
 
+def _finder(
+    watcher: int,
+    skeleton: Skeleton,
+    kinds: Mapping[str, int],
+    width: int,
+    span: int,
+    *,
+    every: bool,
+) -> str:
+    """The rule that puts a skeleton's matches into `Found`. `n0`, `n1`, ... are its ops' terms."""
+    atoms: list[str] = []
+    fresh = itertools.count()
+    pending: list[tuple[Any, str]] = [(skeleton, "root")]
+    ops = 0
+    while pending:
+        (kind, operands), name = pending.pop()
+        children = [
+            f"x{operand}" if isinstance(operand, int) else f"v{next(fresh)}"
+            for operand in (*operands, *[None] * (width - len(operands)))
+        ]
+        if every and not ops:
+            ids = [f"i{child}{n}" for n, child in enumerate(children)]
+            atoms.append(f"(Row n0 {kinds[kind]} k0 {' '.join(ids)})")
+            joined = zip(children, ids, operands)
+            atoms += [f"(= {child} (Id {i}))" for child, i, inner in joined if inner is not None]
+        else:
+            atoms.append(f"(= n{ops} (At {name} {kinds[kind]} k{ops} {' '.join(children)}))")
+        ops += 1
+        pending += reversed([(o, c) for o, c in zip(operands, children) if isinstance(o, tuple)])
+    found = " ".join([f"n{i}" for i in range(ops)] + ["0"] * (span - ops))
+    return f"(rule ({' '.join(atoms)}) ((set (Found {watcher} {found}) 0)) :ruleset find)"
+
+
 @dataclass
 class _Instance:
     """An egglog with its schema and rules. Declaring those costs more than a small program does,
     so one instance serves several programs in turn, each in a range of ids of its own."""
 
     egglog: Any
+    owner: Hashable
+    undeclared: list[str]
     watchers: set[int] = field(default_factory=set)
     base: int = 0
     rows: int = 0
 
 
-_idle = threading.local()  # egglog 13 is bound to the thread that made it.
+class _Lender(threading.local):
+    """A thread's instances. egglog 13 must be dropped by the thread that made it, while an EGraph
+    can reach any thread in a traceback, so it only borrows one."""
+
+    def __init__(self) -> None:
+        self._idle: dict[Hashable, list[_Instance]] = {}
+        self._lent: dict[Any, _Instance] = {}
+
+    def lend(self, borrower: object, owner: Hashable, schema: Callable[[], list[str]]) -> _Instance:
+        for reference in list(self._lent):
+            if reference() is None:  # It ended in another thread.
+                self._take_back(reference)
+        if len(self._idle) > 16:
+            self._idle.clear()
+        idle = self._idle.get(owner)
+        instance = idle.pop() if idle else _Instance(bindings.EGraph(), owner, schema())
+        instance.base += 1 << 32
+        self._lent[weakref.ref(borrower, self._take_back)] = instance
+        borrowed: _Instance = weakref.proxy(instance)
+        return borrowed
+
+    def _take_back(self, reference: Any) -> None:
+        instance = self._lent.pop(reference, None)
+        if instance and instance.rows < _REUSED_BELOW:
+            self._idle.setdefault(instance.owner, []).append(instance)
+
+
+_lender = _Lender()
 
 
 class EGraph:
@@ -80,24 +147,15 @@ class EGraph:
 
     def __init__(self, owner: Hashable, width: int, span: int) -> None:
         self._width, self._span = width, span
-        self._padding = [f"\t{_NOTHING}" * (self._width - n) + "\n" for n in range(self._width + 1)]
+        self._padding = [f"\t{_NOTHING}" * (width - n) + "\n" for n in range(width + 1)]
         self._rows: list[str] = []
         self._watched = {MERGED}
         self._unasked: list[tuple[int, ...]] = []
-        pools: dict[Any, Any] = vars(_idle)
-        if len(pools) > 16:
-            pools.clear()
-        self._pool: list[_Instance] = pools.setdefault(owner, [])
-        self._commands = [] if self._pool else _schema(self._width, self._span)
-        self._instance = self._pool.pop() if self._pool else _Instance(bindings.EGraph())
-        self._instance.base += 1 << 32
-
-    def __del__(self) -> None:
-        if not self._commands and self._instance.rows < _REUSED_BELOW:
-            self._pool.append(self._instance)
+        self._instance = _lender.lend(self, owner, partial(_schema, width, span))
+        self._base = self._instance.base
 
     def add(self, term: int, kind: int, key: int, operands: list[int]) -> None:
-        base = self._instance.base
+        base = self._base
         children = "".join([f"\t{base + operand}" for operand in operands])
         self._rows.append(
             f"{base + term}\t{kind}\t{base + key}{children}{self._padding[len(operands)]}"
@@ -113,38 +171,15 @@ class EGraph:
         self._watched.add(watcher)
         if watcher in self._instance.watchers:
             return
-        self._instance.watchers.add(watcher)
-        atoms: list[str] = []
-        fresh = itertools.count()
-        pending: list[tuple[Any, str]] = [(skeleton, "root")]
-        ops = 0
-        while pending:
-            (kind, operands), name = pending.pop()
-            children = [
-                f"x{operand}" if isinstance(operand, int) else f"v{next(fresh)}"
-                for operand in (*operands, *[None] * (self._width - len(operands)))
-            ]
-            if every and not ops:
-                ids = [f"i{child}{n}" for n, child in enumerate(children)]
-                atoms.append(f"(Row n0 {kinds[kind]} k0 {' '.join(ids)})")
-                atoms += [
-                    f"(= {c} (Id {i}))" for c, i, o in zip(children, ids, operands) if o is not None
-                ]
-            else:
-                atoms.append(f"(= n{ops} (At {name} {kinds[kind]} k{ops} {' '.join(children)}))")
-            ops += 1
-            pending += reversed(
-                [(o, c) for o, c in zip(operands, children) if isinstance(o, tuple)]
-            )
-        found = " ".join([f"n{i}" for i in range(ops)] + ["0"] * (self._span - ops))
-        self._commands.append(
-            f"(rule ({' '.join(atoms)}) ((set (Found {watcher} {found}) 0)) :ruleset find)"
+        self._instance.undeclared.append(
+            _finder(watcher, skeleton, kinds, self._width, self._span, every=every)
         )
+        self._instance.watchers.add(watcher)
 
     def _absorb(self) -> None:
         """Take in what was added, and restore congruence."""
-        self._run(map(_parsed, self._commands))
-        self._commands = []
+        self._run(map(_parsed, self._instance.undeclared))
+        self._instance.undeclared = []
         if not self._rows:
             return
         try:
@@ -167,7 +202,7 @@ class EGraph:
         self._absorb()
         script = ("(run find 1)", "(print-function Found 1000000000)", "(run forget 1)")
         table = self._run(map(_parsed, script))[1]
-        text, base, rows = table.termdag.to_string, self._instance.base, self._unasked
+        text, base, rows = table.termdag.to_string, self._base, self._unasked
         for row, _ in table.terms:
             watcher, *terms = map(int, text(row)[len("(Found ") : -1].split())
             if terms[0] >= base:

@@ -116,12 +116,16 @@ def command(*arguments):
 
 
 def scale(folder):
+    texts, commands = {}, []
     for ops in (3000, 30_000, 300_000):
-        text = synthetic.training_like(ops)
-        (folder / "large.mlir").write_text(text)
-        seconds, peak = command("optimize", folder / "large.mlir")
-        (call,) = medians(optimizing(text), repeats=1 if ops > 100_000 else 5)
-        print(f"{f'{ops:,} ops':44}{call:7.3f} s  command {seconds:.2f} s, {peak / 1e6:.0f} MB")
+        texts[ops] = synthetic.training_like(ops)
+        (folder / "large.mlir").write_text(texts[ops])
+        commands.append(command("optimize", folder / "large.mlir"))
+    calls = medians(*map(optimizing, texts.values()), repeats=5)
+    for ops, call, smaller, (seconds, peak) in zip(texts, calls, [None, *calls], commands):
+        growth = f"{call / smaller:.1f}x" if smaller else ""
+        run = f"command {seconds:.2f} s, {peak / 1e6:.0f} MB"
+        print(f"{f'{ops:,} ops':44}{call:7.3f} s  {growth:6} {run}")
     for label, text in (
         ("a chain 50,000 ops deep", synthetic.deep_chain(50_000)),
         ("a sum of 5,000 all-reduces", synthetic.long_sum(5000)),

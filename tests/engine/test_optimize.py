@@ -306,6 +306,17 @@ def test_threads():
     assert gc.isenabled()
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_an_error_may_outlive_its_thread(rule_file):
+    rules = "python: mine.py\nrules: [{name: faulty, matcher: finder, rewrite: root}]"
+    path = rule_file(rules, "def finder(graph): return 1 / 0")
+    with ThreadPoolExecutor(1) as pool:
+        error = pool.submit(ruleengine.optimize, TWO_SUMS, path).exception()
+    assert "ZeroDivisionError" in str(error)
+    del error
+    gc.collect()
+
+
 def test_repeated_calls_keep_nothing():
     def held(calls):
         for _ in range(calls):
