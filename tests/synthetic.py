@@ -125,9 +125,15 @@ def idle_rules(count):
     lines = ["rules:"]
     for index in range(count):
         outer, first, second = binary[index % 5], unary[index // 5 % 10], unary[index // 50 % 10]
-        pattern, guard = f"{outer}({first}({second}(a)), b)", f"a.size == {10**7 + index}"
-        if index % 4 == 3:
-            pattern = f"{outer}(all_reduce(a, by=add, over=g), {index + 1000})"
+        patterns = [
+            f"{outer}({first}({second}(a)), b)",
+            f"{outer}(all_reduce(a, by=add, over=g), {index + 2000})",
+            f"{outer}({first}({second}(all_reduce(a))), b)",
+            f"all_reduce({first}({second}(a)))",
+            f"{outer}(a, {index + 2000})",
+            f"{outer}(a, b)",
+        ]
+        pattern, guard = patterns[index % 6], f"a.size == {10**7 + index}"
         lines.append(
             f"  - name: idle-{index}\n    match: {pattern}\n    where: {guard}\n    rewrite: a"
         )

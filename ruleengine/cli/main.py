@@ -1,5 +1,7 @@
 """Running a command, and turning its errors into messages. Each is imported only when run."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -20,6 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         # MLIR, egglog and XLA do not return to Python to raise KeyboardInterrupt.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+        atexit.register(gc.freeze)  # Taking a large program apart would only delay the exit.
     try:
         module = importlib.import_module(f"ruleengine.cli.{options.module}")
         status: int = getattr(module, options.command)(options)

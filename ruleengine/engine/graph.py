@@ -48,6 +48,7 @@ class Graph:
         """The most terms in one class."""
         self._original: dict[Any, Term] = {}
         self._built: dict[tuple[Any, ...], Term] = {}
+        self._sorts: dict[Any, int] = {}
         self._leader: dict[int, int] = {}
         self._members: dict[int, list[Term]] = {}
 
@@ -68,14 +69,15 @@ class Graph:
             self._original[op, index] = Term(self, kind, dialect, op.block, op, None, index)
         return self._original[op, index]
 
+    def terms_of(self, op: Op) -> list[Term]:
+        if len(op.results) == 1:
+            return [self.term(op.results[0])]
+        dialect = classify(op.name)[0]
+        return [self.term_of(op, index) for index in range(dialect.width(op) if dialect else 1)]
+
     def written_terms(self, kind: str) -> Iterator[Term]:
         """The terms of this kind that stand in the program."""
-        for op in self.ops.get(kind, ()):
-            if len(op.results) == 1:
-                yield self.term(op.results[0])
-            else:
-                dialect = classify(op.name)[0]
-                yield from (self.term_of(op, i) for i in range(dialect.width(op) if dialect else 1))
+        return (term for op in self.ops.get(kind, ()) for term in self.terms_of(op))
 
     def terms(self, kind: str) -> list[Term]:
         """The terms of this kind: the program's, then those that rules added."""
@@ -96,6 +98,13 @@ class Graph:
     def loop_with_body(self, block: Block) -> Loop | None:
         loop = self.loop_of.get(block.parent) if block.parent else None
         return loop if loop and loop.body is block else None
+
+    def sort_of(self, block: Block) -> int:
+        """A number shared by blocks that guards cannot tell apart, such as all reducers."""
+        if block not in self._sorts:
+            facts = block.module, self.frequencies.of(block).in_loop, block in self.view.unordered
+            self._sorts[block] = self._sorts.setdefault(facts, len(self._sorts))
+        return self._sorts[block]
 
     def new(
         self,

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from ruleengine.language.loader import RuleSet
-from ruleengine.language.patterns import Call, Literal, Skeleton
+from ruleengine.language.patterns import Call, Skeleton
 from ruleengine.language.rules import Kind, Variant
 
 Edge = tuple[str, str]
@@ -23,12 +24,16 @@ class Watcher:
     patterns: dict[Kind, list[tuple[Variant, Call]]] = field(default_factory=dict)
     reads_constants: bool = False
     reads_rest: bool = False
+    numbers: set[frozenset[Any]] = field(default_factory=set)
+    """For each pattern, the constants that it needs."""
 
     def add(self, variant: Variant, pattern: Call) -> None:
         self.patterns.setdefault(variant.kind, []).append((variant, pattern))
-        for call in pattern.calls:
-            self.reads_constants |= any(type(operand) is Literal for operand in call.operands)
-            self.reads_rest |= call.rest not in (None, "_")
+        tests = (*variant.guards, *variant.requirements)
+        self.reads_constants |= any(test.reads_constants for test in tests)
+        self.reads_constants |= bool(pattern.numbers)
+        self.reads_rest |= any(call.rest not in (None, "_") for call in pattern.calls)
+        self.numbers.add(pattern.numbers)
 
 
 class Index:

@@ -71,7 +71,7 @@ def _refusals(rule: Rule, search: Search, options: Options) -> dict[Term, str]:
     plan = Plan(search.graph, options.target)
     if rule.kind is Kind.COLLECT:
         collection = Collection(plan, options)
-        found = Screen(Kind.COLLECT, options.numerics).at_sites(search)
+        found = Screen(Kind.COLLECT, options.numerics).at_sites(search.sites)
         collection.run([match for match in found if match[0].name == rule.name])
         return collection.refusals
     extraction = Extraction(plan, frozenset(), Ledger())

@@ -86,7 +86,7 @@ def _transform(search: Search, rules: RuleSet, options: Options, deadline: float
             extraction.run()
             rewrites_left = 0 if trace.stop in (Stop.NODES, Stop.TIME) else rewrites_left - 1
         if not extraction.moves:
-            matches = list(Screen(Kind.COLLECT, options.numerics).at_sites(search))
+            matches = list(Screen(Kind.COLLECT, options.numerics).at_sites(search.sites))
             if merges_left:
                 merging.run([match for match in matches if PACK not in match[0].builds])
             if not merging.moves:

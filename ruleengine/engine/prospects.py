@@ -6,16 +6,29 @@ another sort. A weight update offers several swaps for each gradient, and seldom
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.dialects.registry import classify
-from ruleengine.engine.index import Watcher
+from ruleengine.engine.index import Edge, Watcher
 from ruleengine.engine.screen import Screen
 from ruleengine.engine.search import Search
 from ruleengine.engine.terms import Term
 from ruleengine.ir.view import Op
 from ruleengine.language.rules import Kind
+
+
+@dataclass
+class _Uses:
+    """How patterns use one kind of op on a collective."""
+
+    pairs: list[Watcher] = field(default_factory=list)
+    """The patterns of just those two ops."""
+    at_top: bool = False
+    """Whether a longer pattern starts with it."""
+    below: set[str] = field(default_factory=set)
+    """The kinds of op that use it, in the other patterns."""
 
 
 class Prospects:
@@ -66,14 +79,14 @@ class Prospects:
             return True
         if any(x.type.known_bytes < collective.type.known_bytes for x in collective.operands):
             return True  # Before the collective, the op would have less to do.
-        for watcher in self._index.edges.get((kind, collective.kind), ()):
-            if watcher in self._gainful:
-                if len(watcher.example.calls) > 2:
-                    return True
-                rules = self._screen.survivors(watcher, [self._graph.term_of(op), collective])
-                if not all(variant.swaps for variant, _, _ in rules):
-                    return True
-        return False
+        if (uses := self._gainful.get((kind, collective.kind))) is None:
+            return False
+        users = (classify(user.name)[1] for user in op.results[0].users)
+        if uses.at_top or not uses.below.isdisjoint(users):
+            return True
+        terms = [self._graph.term_of(op), collective]
+        rules = (rule for watcher in uses.pairs for rule in self._screen.survivors(watcher, terms))
+        return not all(variant.swaps for variant, _, _ in rules)
 
     @cached_property
     def _watchers(self) -> list[Watcher]:
@@ -81,15 +94,29 @@ class Prospects:
         return [w for w in self._index.watchers if not w.by_op and _collectives_in(w)]
 
     @cached_property
-    def _gainful(self) -> set[Watcher]:
-        """Those with one collective, whose ops the program has, and whose rules do not all swap."""
-        return {
-            watcher
-            for watcher in self._watchers
-            if _collectives_in(watcher) == 1
-            and all(call.kind in self._graph.ops for call in watcher.example.calls)
-            and not all(variant.swaps for variant, _ in watcher.patterns[Kind.REWRITE])
-        }
+    def _gainful(self) -> dict[Edge, _Uses]:
+        """The patterns with one collective that do more than swap, by where they hold it."""
+        found: dict[Edge, _Uses] = {}
+        for watcher in self._watchers:
+            calls, parents = watcher.example.calls, (None, *watcher.example.parents)
+            places = [n for n, call in enumerate(calls) if call.kind in COLLECTIVES]
+            user = parents[places[0]]
+            if len(places) > 1 or user is None or not self._may_occur(watcher):
+                continue
+            uses = found.setdefault((calls[user].kind, calls[places[0]].kind), _Uses())
+            if (above := parents[user]) is not None:
+                uses.below.add(calls[above].kind)
+            elif len(calls) > 2:
+                uses.at_top = True
+            else:
+                uses.pairs.append(watcher)
+        return found
+
+    def _may_occur(self, watcher: Watcher) -> bool:
+        """Whether a rule of its does more than swap, and the program has the ops around it."""
+        if all(variant.swaps for variant, _ in watcher.patterns[Kind.REWRITE]):
+            return False
+        return all(call.kind in self._graph.ops for call in watcher.example.calls)
 
 
 def _collectives_in(watcher: Watcher) -> int:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ruleengine.engine.index import Watcher
-from ruleengine.engine.search import Search
 from ruleengine.engine.terms import Term
 from ruleengine.ir.attributes import identity
 from ruleengine.language.expressions import Expression
@@ -86,9 +85,12 @@ class Screen:
                     yield variant, terms, bindings
 
     def survivors(self, watcher: Watcher, terms: list[Term]) -> list[Survivor]:
-        key: list[Any] = [watcher]
+        """The rules that may apply to these terms, and so to all like them."""
+        home = terms[0].block
+        key: list[Any] = [watcher, terms[0].graph.sort_of(home)]
         for term in terms:
-            key += (term.attributes, term.written, term.pinned, term.type, term.block, term.dialect)
+            block = None if term.block is home else (term.block, home)
+            key += (term.attributes, term.written, term.pinned, term.type, block, term.dialect)
             key += [operand.type for operand in term.operands]
             if watcher.reads_constants:
                 key += [identity(operand.value) for operand in term.operands]
@@ -116,9 +118,9 @@ class Screen:
                 continue
             yield variant, pattern, list(guards[settled:])
 
-    def at_sites(self, search: Search) -> Iterator[Match]:
+    def at_sites(self, sites: Iterable[tuple[Watcher, Term]]) -> Iterator[Match]:
         """The matches among the ops as written."""
-        for watcher, root in search.sites:
+        for watcher, root in sites:
             terms = watcher.example.follow(root) if watcher.edges else [root]
             if terms is not None:
                 yield from self.matches(watcher, terms)

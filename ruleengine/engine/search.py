@@ -1,13 +1,13 @@
 """Finding patterns in a graph. Only terms that could be part of a match are loaded into egglog."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 from ruleengine.dialects.registry import classify
 from ruleengine.engine.egraph import MERGED, EGraph
 from ruleengine.engine.graph import Graph
 from ruleengine.engine.index import Edge, Watcher, index_of
+from ruleengine.engine.seeds import seeds
 from ruleengine.engine.terms import Term
 from ruleengine.language.loader import RuleSet
 from ruleengine.language.patterns import Call
@@ -33,35 +33,9 @@ class Search:
         """Ops as written at which a pattern's skeleton matches."""
         self.added = 0
         """How many terms rules have added."""
-        self._seed()
+        for terms in seeds(graph, self.index):
+            self._load(terms)
         self._step()
-
-    def _seed(self) -> None:
-        """Load a term of each match in the program as written. `_load` follows it to the others."""
-        graph, index = self.graph, self.index
-        for kind in index.lone:
-            self._load(list(graph.written_terms(kind)))
-        parents_at = cache(self._parents_at)
-        for watcher in index.watchers:
-            if watcher.edges and all(kind in graph.ops for edge in watcher.edges for kind in edge):
-                # A match needs every edge, so try the rarest first, and start from the fewest.
-                edges = sorted(watcher.edges)
-                rarest = sorted(edges, key=lambda edge: min(len(graph.ops[kind]) for kind in edge))
-                if all(map(parents_at, rarest)):
-                    self._load(min(map(parents_at, edges), key=len))
-
-    def _parents_at(self, edge: Edge) -> list[Term]:
-        """The program's terms of an edge's first kind that have an operand of its second."""
-        graph, (parent, child) = self.graph, edge
-        parents, children = graph.ops[parent], graph.ops[child]
-        if len(children) <= len(parents):
-            users = (user for op in children for value in op.results for user in value.users)
-            return [graph.term_of(user) for user in users if classify(user.name)[1] == parent]
-        return [
-            graph.term_of(op)
-            for op in parents
-            if any(value.op and classify(value.op.name)[1] == child for value in op.operands)
-        ]
 
     def _load(self, terms: list[Term]) -> None:
         """Load terms, and every term joined to one by an edge that some pattern has."""

@@ -62,7 +62,7 @@ def _check_unverified(source: Source, rules: RuleSet, options: Options) -> None:
 
 
 def _findings(source: Source, search: Search) -> Iterator[tuple[Op, Diagnostic]]:
-    for variant, terms, bindings in Screen(Kind.REQUIRE).at_sites(search):
+    for variant, terms, bindings in Screen(Kind.REQUIRE).at_sites(search.sites):
         op = terms[0].op
         if op and any(requirement.holds(bindings) is False for requirement in variant.requirements):
             message = "".join(_filled(piece, bindings) for piece in variant.message)

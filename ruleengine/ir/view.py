@@ -20,7 +20,7 @@ CALLS = ("func.call", UNRESOLVED_CALL, "tf.PartitionedCall", "tf.StatefulPartiti
 class Value:
     """An op's result or, when `op` is None, a block's argument."""
 
-    __slots__ = ("block", "handle", "index", "op", "users")
+    __slots__ = ("_type", "block", "handle", "index", "op", "users")
 
     def __init__(self, handle: Any, op: Op | None, block: Block, index: int) -> None:
         self.handle = handle
@@ -29,14 +29,14 @@ class Value:
         self.index = index
         self.users: list[Op] = []
         """One entry for each use, uses in nested regions included."""
+        self._type: Type | None = None
 
     @property
     def type(self) -> Type:
-        handle, known = self.handle.type, self.block.view.types
-        found = known.get(handle)
-        if found is None:
-            found = known[handle] = parse_type(str(handle))
-        return found
+        if self._type is None:
+            handle, known = self.handle.type, self.block.view.types
+            self._type = known.get(handle) or known.setdefault(handle, parse_type(str(handle)))
+        return self._type
 
 
 class Op:

@@ -58,6 +58,7 @@ class Compiler:
         self.scope = scope
         self.builds = builds
         self.by_type = True
+        self.reads_constants = False
         self.names: set[str] = set()
         self.local: list[str] = []
         self.named: set[str] = set()
@@ -66,7 +67,8 @@ class Compiler:
     def expression(self) -> Expression:
         code, syntax = self.compile(self.syntax.tree), self.syntax
         code = meter.with_meter(code) if self.grows else code
-        return Expression(syntax.text, syntax.position, code, self.by_type, frozenset(self.names))
+        facts = self.by_type, self.reads_constants, frozenset(self.names)
+        return Expression(syntax.text, syntax.position, code, *facts)
 
     def compile(self, node: ast.AST) -> Code:
         method = getattr(self, f"_{type(node).__name__.lower()}", None)
@@ -105,8 +107,11 @@ class Compiler:
             self._need_ops(node, f".{node.attr}")
         by_type = self.by_type
         owner, name = self.compile(node.value), node.attr
-        if isinstance(node.value, ast.Name) and name in words.TYPE_PROPERTIES:
+        # Like ops stand in like blocks, but their operands may come from any.
+        shared = (*words.TYPE_PROPERTIES, "value", *["in_loop"] * (name_of(node.value) == "root"))
+        if isinstance(node.value, ast.Name) and name in shared:
             self.by_type = by_type
+            self.reads_constants |= name == "value"
         return lambda bindings: getattr(owner(bindings), name)
 
     def _need_ops(self, node: ast.AST, what: str) -> None:

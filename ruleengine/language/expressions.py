@@ -21,7 +21,9 @@ class Expression:
     position: Position
     code: Code
     by_type: bool
-    """Whether attributes, types and the block settle its value, so that like ops can share it."""
+    """Whether attributes, types, constant operands and the block settle its value, so that like
+    ops can share it."""
+    reads_constants: bool
     names: frozenset[str]
 
     def __call__(self, bindings: Bindings) -> Any:

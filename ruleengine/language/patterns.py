@@ -87,6 +87,12 @@ class Call:
         return (self, *inner)
 
     @cached_property
+    def numbers(self) -> frozenset[Any]:
+        """The constants among its operands, at any depth."""
+        operands = (operand for call in self.calls for operand in call.operands)
+        return frozenset(operand.value for operand in operands if isinstance(operand, Literal))
+
+    @cached_property
     def skeleton(self) -> Skeleton:
         names = [o.name for call in self.calls for o in call.operands if isinstance(o, Variable)]
         repeated = {name for name in names if name != "_" and names.count(name) > 1}

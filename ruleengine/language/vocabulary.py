@@ -31,10 +31,10 @@ OVER_TRIPS = "over_trips"
 RESULT_KEYWORDS = ("shape", "dtype")
 """Keywords of every op, which stand for its result's type."""
 
-TYPE_PROPERTIES = frozenset({"dtype", "shape", "rank", "size", "bytes", "type", "in_loop"})
+TYPE_PROPERTIES = frozenset({"dtype", "shape", "rank", "size", "bytes", "type"})
 OP_PROPERTIES = frozenset({"users", "op_name"})
 PROPERTIES = frozenset(
-    {*TYPE_PROPERTIES, *OP_PROPERTIES, "value"}
+    {*TYPE_PROPERTIES, *OP_PROPERTIES, "value", "in_loop"}
     | {"bits", "kind", "is_bool", "is_integer", "is_float", "is_complex"}
     | {"is_signed", "is_unsigned"}
     | {"count", "mode", "ids", "slices", "crosses_slices", "unordered", "largest"}

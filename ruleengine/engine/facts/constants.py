@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ruleengine.dialects.registry import classify
 from ruleengine.engine.terms import ARGUMENT, Term
 from ruleengine.errors import UnknownError
 from ruleengine.groups.grid import Ids
 from ruleengine.ir.attributes import Dense
-from ruleengine.ir.view import Op
+from ruleengine.ir.view import Op, Value
 
 if TYPE_CHECKING:
     from ruleengine.engine.graph import Graph
 
 _REARRANGING = frozenset({"broadcast_in_dim", "broadcast", "reshape", "transpose", "tf.Identity"})
+_HOLDING = _REARRANGING | {"convert", "constant"}
 
 
 def _divide(a: Ids, b: Ids) -> Ids:
@@ -73,6 +76,19 @@ class Constants:
                 value = _converted(value, step)
             known[step] = value
         return value
+
+    @cached_property
+    def numbers(self) -> set[Any]:
+        """Every number that one of the program's constants repeats."""
+        graph = self._graph
+        distinct = {op.attribute("value"): op for op in graph.ops.get("constant", ())}
+        return {self.splat(graph.term_of(op)) for op in distinct.values()}
+
+    def of_value(self, value: Value) -> Any:
+        """The same for a value of the program, without making a term for an ordinary op."""
+        if value.op and classify(value.op.name)[1] not in _HOLDING:
+            return None
+        return self.splat(self._graph.term(value))
 
     def _origin(self, term: Term) -> Term | None:
         """The term that holds the same numbers."""

@@ -218,7 +218,7 @@ def around(variant: Variant, choices: Choices) -> Case:
     draft.numbers = [float(word) for word in _NUMBER.findall(guards)]
     # Each program leans one way or the other, so that rare conjunctions are not out of reach.
     draft.sharing = 0.7 if choices.chance(0.6 if "uniform" in guards else 0.1) else 0.05
-    same_values = not all(same.by_type for same in variant.same)
+    same_values = any(same.reads_constants or not same.by_type for same in variant.same)
     draft.reuse = 0.9 if choices.chance(0.8 if same_values else 0.2) else 0.15
     if "slices" in guards and (slices := two_slices(draft.sketch.grid)) and choices.chance(0.7):
         composer.slices = slices
