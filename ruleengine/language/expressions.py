@@ -34,6 +34,8 @@ class Expression:
         except (IndexError, ZeroDivisionError) as error:
             raise UnknownError(str(error)) from None
         except Exception as error:
+            if isinstance(error, TypeError) and "NoneType" in str(error):
+                raise UnknownError("a value or a shape is not known") from None
             raise self.error(str(error)) from None
 
     def error(self, cause: str) -> RuleError:

@@ -138,6 +138,12 @@ def test_runaway_guards_end_at_their_line(rule_file, guard):
         ruleengine.optimize(NEGATED, path)
 
 
+@pytest.mark.parametrize("guard", ["x.value * 2 == 4", "x.value[0] == 1", "len(x.value) == 1"])
+def test_a_guard_on_what_is_not_known_is_not_met(rule_file, guard):
+    path = rule_file(rule("match: negate(negate(x))", f"where: {guard}", "rewrite: x"))
+    assert "cannot be decided" in ruleengine.optimize(NEGATED, path).explain("mine")
+
+
 def doubling(start, step):
     parts = [f"(n{k + 1} := {step.replace('n', f'n{k}')})" for k in range(40)]
     return f"[(n0 := {start}), {', '.join(parts)}]"
