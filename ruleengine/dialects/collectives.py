@@ -4,7 +4,6 @@ import math
 from functools import lru_cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from jaxlib.mlir import ir
 
@@ -78,8 +77,11 @@ def identity_element(reducer: str, element: DType) -> Any:
     if element.is_bool:
         return reducer in ("multiply", "minimum", "and")
     if element.is_float:
-        limit = float(np.array(math.inf).astype(element.numpy()))
-        high = limit if limit == math.inf else float(ml_dtypes.finfo(element.numpy()).max)
+        high = float(np.array(math.inf).astype(element.numpy()))
+        if high != math.inf:
+            import ml_dtypes  # Only its types lack an infinity.
+
+            high = float(ml_dtypes.finfo(element.numpy()).max)
         return {"multiply": 1.0, "maximum": -high, "minimum": high}.get(reducer, 0.0)
     low = 0 if element.is_unsigned else -(1 << (element.bits - 1))
     high = low + (1 << element.bits) - 1

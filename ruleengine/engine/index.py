@@ -22,7 +22,10 @@ class Watcher:
     """Whether its rules are about each op as written, rather than about classes of equal terms."""
     edges: frozenset[Edge]
     patterns: dict[Kind, list[tuple[Variant, Call]]] = field(default_factory=dict)
+    tests_constants: bool = False
+    """Whether a guard asks for an operand's value."""
     reads_constants: bool = False
+    """Whether a guard or a pattern does."""
     reads_rest: bool = False
     numbers: set[frozenset[Any]] = field(default_factory=set)
     """For each pattern, the constants that it needs."""
@@ -30,8 +33,8 @@ class Watcher:
     def add(self, variant: Variant, pattern: Call) -> None:
         self.patterns.setdefault(variant.kind, []).append((variant, pattern))
         tests = (*variant.guards, *variant.requirements)
-        self.reads_constants |= any(test.reads_constants for test in tests)
-        self.reads_constants |= bool(pattern.numbers)
+        self.tests_constants |= any(test.reads_constants for test in tests)
+        self.reads_constants |= self.tests_constants or bool(pattern.numbers)
         self.reads_rest |= any(call.rest not in (None, "_") for call in pattern.calls)
         self.numbers.add(pattern.numbers)
 

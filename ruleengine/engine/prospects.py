@@ -113,10 +113,12 @@ class Prospects:
         return found
 
     def _may_occur(self, watcher: Watcher) -> bool:
-        """Whether a rule of its does more than swap, and the program has the ops around it."""
-        if all(variant.swaps for variant, _ in watcher.patterns[Kind.REWRITE]):
-            return False
-        return all(call.kind in self._graph.ops for call in watcher.example.calls)
+        """Whether a rule of its does more than swap, and finds its ops and constants here."""
+        graph, rules = self._graph, watcher.patterns[Kind.REWRITE]
+        return all(call.kind in graph.ops for call in watcher.example.calls) and any(
+            not variant.swaps and graph.constants.include(pattern.numbers)
+            for variant, pattern in rules
+        )
 
 
 def _collectives_in(watcher: Watcher) -> int:

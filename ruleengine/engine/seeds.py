@@ -31,13 +31,15 @@ def seeds(graph: Graph, index: Index) -> Iterator[list[Term]]:
 
 
 def _has_numbers(graph: Graph, watcher: Watcher) -> bool:
-    return any(not needed or needed <= graph.constants.numbers for needed in watcher.numbers)
+    return any(map(graph.constants.include, watcher.numbers))
 
 
 def _not_ruled_out(graph: Graph, kind: str, watchers: list[Watcher]) -> Iterator[Term]:
     """The terms at which a one-op pattern may apply. Of like ops, one is tested for all."""
     screens = [(w, Screen(sort, "approximate")) for w in watchers for sort in w.patterns]
-    reads_constants = any(watcher.reads_constants for watcher in watchers)
+    literals = (numbers for watcher in watchers for numbers in watcher.numbers if numbers)
+    reads_constants = any(watcher.tests_constants for watcher in watchers)
+    reads_constants |= any(map(graph.constants.include, literals))
     reads_rest = any(watcher.reads_rest for watcher in watchers)
     verdicts: dict[Any, bool] = {}
     for op in graph.ops[kind]:

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-import ml_dtypes
 import numpy as np
 
 from ruleengine.errors import UnknownError
@@ -76,10 +75,13 @@ class DType(str):
             name = self.replace("f", "float", 1).replace("E", "_e").lower()
         else:
             name = f"complex{self.bits}" if self.is_complex else self.kind
-        try:
-            return np.dtype(getattr(ml_dtypes, name, name))
-        except TypeError:
-            raise UnknownError(f"NumPy has no type for {self}") from None
+        if name in np.sctypeDict:
+            return np.dtype(name)
+        import ml_dtypes  # It registers its types. Only now, since that can take half a second.
+
+        if not hasattr(ml_dtypes, name):
+            raise UnknownError(f"NumPy has no type for {self}")
+        return np.dtype(name)
 
     def numpy(self) -> np.dtype:
         return self._numpy

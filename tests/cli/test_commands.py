@@ -232,3 +232,12 @@ def test_help_loads_nothing_heavy():
         ).stdout
         == "[]\n"
     )
+
+
+def test_optimizing_ordinary_types_loads_neither_jax_nor_ml_dtypes():
+    script = (
+        "import sys, pathlib, ruleengine; "
+        f"assert ruleengine.optimize(pathlib.Path({str(EXAMPLE)!r})).report.fired; "
+        "sys.exit(not {'jax', 'ml_dtypes', 'hypothesis'}.isdisjoint(sys.modules))"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

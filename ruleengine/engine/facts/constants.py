@@ -77,9 +77,12 @@ class Constants:
             known[step] = value
         return value
 
+    def include(self, numbers: frozenset[Any]) -> bool:
+        """Whether the program has each of these numbers as a constant."""
+        return not numbers or numbers <= self._numbers
+
     @cached_property
-    def numbers(self) -> set[Any]:
-        """Every number that one of the program's constants repeats."""
+    def _numbers(self) -> set[Any]:
         graph = self._graph
         distinct = {op.attribute("value"): op for op in graph.ops.get("constant", ())}
         return {self.splat(graph.term_of(op)) for op in distinct.values()}
