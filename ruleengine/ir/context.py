@@ -1,12 +1,20 @@
 """The MLIR context that programs are read into."""
 
+import sys
 from functools import cache
+from types import ModuleType
 
 from jaxlib.mlir import ir
-from jaxlib.mlir._mlir_libs import _jax_mlir_ext
+from jaxlib.mlir._mlir_libs import _jax_mlir_ext, _mlir
 
 # Not their extension modules: importing one of those first can leave the dialect empty for JAX.
 from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
+
+# jaxlib looks for a Python module of an op's dialect, and until it finds one, does so again for
+# every op. That is a sixth of the time on a TensorFlow program, so give it empty ones.
+for _dialect in ("tf", "tf_device", "lmhlo"):
+    sys.modules[f"{__name__}.{_dialect}"] = ModuleType(_dialect)
+_mlir.globals.append_dialect_search_prefix(__name__)
 
 
 @cache
