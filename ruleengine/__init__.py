@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ruleengine.ir.assignment import GroupAssignment
     from ruleengine.report.report import Report
 
-__version__ = "0.1.0"
+__version__ = "0.1.1"
 
 __all__ = [
     "Budget",

@@ -25,11 +25,20 @@ from ruleengine.testing.mismatch import Mismatch, spelled
 _ROUNDINGS = 256
 """Under XLA, reordered float sums may differ by this many epsilons of the largest."""
 _LOOSEST = 0.05
+_APPROXIMATE = 1e-2
+_NOISE = 2.0**-8
+"""As much as rounding to bf16 can change a number."""
+_NOISY_RUNS = 8
 _SIMPLIFICATIONS = 120
 
 
 def _differing(
-    a: Array, b: Array, *, signed_zeros: bool = False, tolerance: float = 0, scale: float = 0
+    a: Array,
+    b: Array,
+    *,
+    signed_zeros: bool = False,
+    tolerance: float = 0,
+    scale: float | Array = 0,
 ) -> Array:
     """Which elements differ."""
     if not is_inexact(a):
@@ -93,10 +102,37 @@ def compare(
     if watch.singular:
         return None
     if numerics == "approximate":
-        return difference(partial(_differing, tolerance=1e-2, scale=1.0))
+        spreads = _spreads(before, inputs, expected, settings)
+        scales = {id(a): 1 + 2 * spread / _APPROXIMATE for a, spread in zip(expected, spreads)}
+        roughly = partial(_differing, tolerance=_APPROXIMATE)
+        return difference(lambda a, b: roughly(a, b, scale=scales[id(a)]))
     if watch.rounded:
         return difference(partial(_differing, tolerance=1e-9, scale=watch.scale))
     return mismatch
+
+
+def _spreads(
+    program: Executable, inputs: list[Array], expected: list[Array], settings: dict[str, Any]
+) -> list[Array]:
+    """How far each element of each result moves when every op errs a little.
+
+    Where terms cancel, or a later factor is large, that is far more than the same little.
+    """
+    generator = np.random.default_rng(0)
+
+    def disturb(x: Any) -> Any:
+        if not isinstance(x, np.ndarray) or not is_inexact(x):
+            return x
+        return x * (1 + _NOISE * generator.choice((-1, 1), x.shape))
+
+    spreads = [np.zeros(a.shape) for a in expected]
+    for _ in range(_NOISY_RUNS):
+        with contextlib.suppress(StuckError), np.errstate(all="ignore"):
+            noisy = program.run(inputs, disturb=disturb, **settings)
+            for spread, a, b in zip(spreads, expected, noisy):
+                if is_inexact(a) and a.shape == b.shape:
+                    np.maximum(spread, np.nan_to_num(abs(a - b), posinf=0), out=spread)
+    return spreads
 
 
 def compare_rounded(

@@ -10,7 +10,7 @@ from ruleengine.language.loader import load
 from ruleengine.testing import assert_equivalent, programs, run, verify
 from ruleengine.testing.campaign import campaign
 from ruleengine.testing.counterexamples import Saved
-from ruleengine.testing.equivalence import compare_rounded, find_mismatch
+from ruleengine.testing.equivalence import compare, compare_rounded, find_mismatch
 from ruleengine.testing.fuzz import fuzz
 from ruleengine.testing.interpreter.executable import Executable
 from tests.programs import F4, TWO_SUMS, all_reduce, module
@@ -173,3 +173,16 @@ def test_counterexamples_saved_by_a_release_replay(monkeypatch, name):
     fault = saved.replay().fault
     assert fault.cause.startswith("result 0 differs on device 0")
     assert all(map(np.array_equal, fault.inputs, saved.inputs))
+
+
+@pytest.mark.parametrize(("factor", "agree"), [(0.334, True), (0.36, False)])
+def test_an_approximation_is_judged_by_the_terms_that_cancel(factor, agree):
+    def program(op, number):
+        constant = f"%k = stablehlo.constant dense<{number}> : {F4}"
+        lines = (f"%q = stablehlo.{op} %a, %k : {F4}", f"%s = stablehlo.add %q, %b : {F4}")
+        text = module(constant, *lines, outputs="s", arguments="ab")
+        return Executable(Source("", text).parse())
+
+    a = np.arange(16, dtype=np.float32).reshape(4, 4) * 30
+    before, after = program("divide", 3.0), program("multiply", factor)
+    assert (compare(before, after, [a, -a / 3], "approximate") is None) == agree

@@ -55,6 +55,8 @@ class Machine:
     """Compute floats in 64 bits. Sums of modest numbers are then exact, in any order."""
     rounds_converts: bool = True
     watch: Callable[[Op, Sequence[Any], Sequence[Any]], None] | None = None
+    disturb: Callable[[Any], Any] | None = None
+    """Changes each result before it is used."""
     max_steps: int = MAX_STEPS
     effects: list[Array] = field(default_factory=list)
     """What side-effecting ops were given, in order."""
@@ -90,6 +92,8 @@ class Machine:
             operands = [values[value] for value in op.operands]
             results = function(self, op, *operands)
             results = results if type(results) is list else [results]
+            if self.disturb:
+                results = list(map(self.disturb, results))
             values.update(zip(op.results, results, strict=True))
             if self.watch:
                 self.watch(op, operands, results)
