@@ -18,6 +18,7 @@ from ruleengine.dialects.base import (
     generated_table,
 )
 from ruleengine.dialects.collectives import COLLECTIVES, Reducer
+from ruleengine.dialects.manual import MANUAL
 from ruleengine.dialects.reducers import fill_reducer, read_reducer
 from ruleengine.ir.attributes import (
     NO_ATTRIBUTES,
@@ -39,7 +40,7 @@ _EFFECTS = frozenset(
     | {"cross-replica-sum", "after_all", "create_token"}
 )
 _PURE_ELSEWHERE = frozenset(
-    {"sdy.manual_computation", "sdy.named_computation", "sdy.return", "sdy.constant"}
+    {MANUAL, "sdy.named_computation", "sdy.return", "sdy.constant"}
     | {"sdy.sharding_constraint", "sdy.reshard"}
 )
 _TAKES_REDUCER = frozenset({"reduce", "reduce_window", "scatter", "sort", "map"})

@@ -93,8 +93,10 @@ def _buckets(source: Source, trace: Trace, first: int) -> dict[Position, int]:
     merged_into: dict[int, int] = {}
     for number, change in enumerate(trace.changes, first):
         for kind, place in change.replaced:
+            if kind not in COLLECTIVES:
+                continue
             at = source.position(place)
-            if kind in COLLECTIVES and buckets.setdefault(at, number) != number:
+            if buckets.setdefault(at, number) != number:
                 merged_into[buckets[at]] = number
                 buckets[at] = number
     for earlier in sorted(merged_into, reverse=True):

@@ -7,7 +7,7 @@ tolerance is needed. Only where an op still rounds, as `tanh` does, is a slight 
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -93,7 +93,8 @@ def compare(
     if [x.shape for x in expected] != [x.shape for x in found]:
         return Mismatch(inputs, "the two programs have different effects")
     difference = partial(_first_difference, before, inputs, expected, found)
-    mismatch = difference(partial(_differing, signed_zeros=numerics == "exact"))
+    strictly = partial(_differing, signed_zeros=numerics == "exact")
+    mismatch = difference(map(strictly, expected, found))
     if mismatch is None or numerics == "exact":
         return mismatch
     watch = _Watch()
@@ -103,11 +104,13 @@ def compare(
         return None
     if numerics == "approximate":
         spreads = _spreads(before, inputs, expected, settings)
-        scales = {id(a): 1 + 2 * spread / _APPROXIMATE for a, spread in zip(expected, spreads)}
-        roughly = partial(_differing, tolerance=_APPROXIMATE)
-        return difference(lambda a, b: roughly(a, b, scale=scales[id(a)]))
+        return difference(
+            _differing(a, b, tolerance=_APPROXIMATE, scale=1 + 2 * spread / _APPROXIMATE)
+            for a, b, spread in zip(expected, found, spreads)
+        )
     if watch.rounded:
-        return difference(partial(_differing, tolerance=1e-9, scale=watch.scale))
+        closely = partial(_differing, tolerance=1e-9, scale=watch.scale)
+        return difference(map(closely, expected, found))
     return mismatch
 
 
@@ -152,7 +155,7 @@ def compare_rounded(
         finite = np.nan_to_num(a.astype(np.complex128), posinf=0, neginf=0)
         return _differing(a, b, tolerance=tolerance, scale=float(np.abs(finite).max(initial=0)))
 
-    return _first_difference(program, inputs, expected, found, differing)
+    return _first_difference(program, inputs, expected, found, map(differing, expected, found))
 
 
 def _first_difference(
@@ -160,10 +163,11 @@ def _first_difference(
     inputs: list[Array],
     expected: list[Array],
     found: list[Array],
-    differing: Callable[[Array, Array], Array],
+    differences: Iterable[Array],
 ) -> Mismatch | None:
-    for number, (a, b) in enumerate(zip(expected, found)):
-        if (wrong := differing(a, b)).any():
+    """`differences` says, for each result, which elements differ."""
+    for number, (a, b, wrong) in enumerate(zip(expected, found, differences)):
+        if wrong.any():
             returned = number < len(program.outputs)
             what = f"result {number}" if returned else "a variable, buffer or side effect"
             device, *index = at = np.argwhere(wrong)[0].tolist()

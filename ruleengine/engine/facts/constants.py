@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ruleengine.dialects.manual import MANUAL
 from ruleengine.dialects.registry import classify
 from ruleengine.engine.terms import ARGUMENT, Term
 from ruleengine.errors import UnknownError
@@ -100,7 +101,7 @@ class Constants:
         parent = term.block.parent
         if term.kind != ARGUMENT or parent is None:
             return None
-        if parent.name == "sdy.manual_computation":
+        if parent.name == MANUAL:
             return self._graph.term(parent.operands[term.index])
         loop = self._graph.loop_of.get(parent)
         return loop.slots[term.index].start if loop and loop.slots[term.index].invariant else None

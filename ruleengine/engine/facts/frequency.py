@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from ruleengine.dialects.manual import MANUAL
 from ruleengine.dialects.registry import LOOPS
 from ruleengine.ir.view import CALLS, Block, Op
 
@@ -16,7 +17,7 @@ ASSUMED_TRIPS = 8
 
 _UNCONDITIONAL = (
     *("builtin.module", "func.func", "tf_device.cluster"),
-    *("sdy.manual_computation", "sdy.named_computation"),
+    *(MANUAL, "sdy.named_computation"),
 )
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from ruleengine.dialects import manual
 from ruleengine.dialects.collectives import COLLECTIVES
+from ruleengine.dialects.manual import MANUAL
 from ruleengine.engine.terms import ARGUMENT, Term
 from ruleengine.errors import UnknownError
 from ruleengine.groups.grid import Ids
@@ -25,8 +26,7 @@ if TYPE_CHECKING:
     from ruleengine.engine.graph import Graph
 
 _DEVICE_DEPENDENT = frozenset(
-    {*COLLECTIVES, OVER_TRIPS, "partition_id", "replica_id"}
-    | {"custom_call", "sdy.manual_computation"}
+    {*COLLECTIVES, OVER_TRIPS, "partition_id", "replica_id"} | {"custom_call", MANUAL}
 )
 _SHARED_RESULT = ("all_reduce", "all_gather")
 
@@ -134,7 +134,7 @@ class Uniformity:
         if parent in self._graph.loop_of:
             slot = self._graph.loop_of[parent].slots[term.index]
             return _nodes(slot.start, slot.next)
-        if parent is None or parent.name != "sdy.manual_computation" or groups.grid is None:
+        if parent is None or parent.name != MANUAL or groups.grid is None:
             return False
         if any(op.name == parent.name for op in parent.ancestors()):
             return False

@@ -116,7 +116,7 @@ def _tile(numbers: list[Array], shape: tuple[int, ...], device: int) -> tuple[sl
     return tuple(slice(n[device] * size, (n[device] + 1) * size) for n, size in zip(numbers, shape))
 
 
-@implements("sdy.manual_computation")
+@implements(manual.MANUAL)
 def _manual_computation(machine: Machine, op: Op, *operands: Array) -> list[Array]:
     """Outside, each device holds whole tensors. Results are put together from its own copies."""
     block, devices = op.blocks[0], range(machine.lanes)

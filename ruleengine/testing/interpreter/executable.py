@@ -9,6 +9,7 @@ import numpy as np
 from jaxlib.mlir import ir
 
 from ruleengine.dialects.base import Setting
+from ruleengine.dialects.dtensor import ALL_REDUCE
 from ruleengine.dialects.manual import MANUAL
 from ruleengine.errors import InputError, UnknownError
 from ruleengine.groups.grid import Grid
@@ -39,7 +40,7 @@ class Executable:
 
     def _ids_named(self) -> int:
         """The devices of a program that declares no grid: as many as its groups name."""
-        tables = [op.operands[1].type for op in self.view.named("tf.DTensorAllReduce")]
+        tables = [op.operands[1].type for op in self.view.named(ALL_REDUCE)]
         found = (op.attribute("replica_groups") for op in self.view.of_dialect("stablehlo"))
         tables += [parse_type(str(t.type)) for t in found if isinstance(t, ir.DenseElementsAttr)]
         return max([table.size for table in tables if table.static], default=1) or 1
