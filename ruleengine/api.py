@@ -19,6 +19,7 @@ from ruleengine.errors import Diagnostic, InputError, InvalidProgramError
 from ruleengine.groups.slices import ReplicaToDeviceMap
 from ruleengine.ir.program import ProgramLike, Source, read
 from ruleengine.language.loader import DEFAULT_SET, RuleSet, RulesLike, load_with_validation
+from ruleengine.language.meter import one_input
 from ruleengine.language.rules import Kind
 from ruleengine.report import explanation
 from ruleengine.report.report import Report
@@ -48,9 +49,10 @@ class Result:
         if rule is None:
             return explanation.of_changes(self.report)
         sources = [source for source, _, _ in self._pieces]
-        return explanation.of_rule(
-            self._rules.named(rule), self.report, sources, self._rules, self._options
-        )
+        with collector_paused(), one_input():
+            return explanation.of_rule(
+                self._rules.named(rule), self.report, sources, self._rules, self._options
+            )
 
     @property
     def module(self) -> ir.Module:
@@ -100,7 +102,7 @@ def optimize(
     )
     rule_set = load_with_validation(rules, parameters, skip)
     pieces, findings = [], []
-    with collector_paused():
+    with collector_paused(), one_input():
         for source in read(program, name):
             try:
                 pieces.append((source, *engine.optimize(source, rule_set, options)))
@@ -133,7 +135,7 @@ def validate(
     options = Options(grid=grid_from(grid), topology=topology_from(slices))
     rule_set = load_with_validation(rules, parameters, skip).only(Kind.REQUIRE)
     findings = []
-    with collector_paused():
+    with collector_paused(), one_input():
         for source in read(program, name):
             try:
                 findings += checked(source, rule_set, options)[1]

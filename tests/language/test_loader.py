@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 import ruleengine
 from ruleengine import RuleError
+from ruleengine.language import meter
 from ruleengine.language.loader import LIBRARY, built_in_sets, load
 from ruleengine.language.schema import json_schema
+from tests import synthetic
 from tests.programs import F4, TWO_SUMS, module
 
 NEGATED = module(
@@ -163,6 +165,15 @@ def test_runaway_rewrites_end_at_their_line(rule_file, rewrite, cause):
     path = rule_file(rule("match: negate(x)", f"rewrite: {json.dumps(rewrite)}"))
     with pytest.raises(RuleError, match=rf"mine\.yaml:4:15: cannot evaluate.*{cause}"):
         ruleengine.optimize(NEGATED, path)
+
+
+def test_a_slow_guard_at_many_ops_ends_at_its_line(rule_file, monkeypatch):
+    monkeypatch.setattr(meter, "MAX_EXCESS", 100_000)
+    slow = "require: sum(k for k in range(10000 + len(root.users))) > 0"
+    path = rule_file(rule("match: all_reduce(x)", slow, "message: never"))
+    with pytest.raises(RuleError, match=r"mine\.yaml:4:14: .*steps over the whole input"):
+        ruleengine.validate(synthetic.long_sum(20), path)
+    assert ruleengine.validate(TWO_SUMS, path) == []
 
 
 def test_lists_of_a_million_items_are_within_the_limits(rule_file):
