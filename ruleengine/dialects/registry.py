@@ -1,12 +1,13 @@
 """The dialects by name, and questions about an op of any of them."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import filterfalse
 
 from ruleengine.dialects.base import Dialect
 from ruleengine.dialects.lmhlo import Lmhlo
 from ruleengine.dialects.stablehlo import StableHlo
 from ruleengine.dialects.tf import TensorFlow
-from ruleengine.ir.view import CALLS, Op
+from ruleengine.ir.view import CALLS, Op, View
 
 DIALECTS: dict[str, Dialect] = {d.name: d for d in (StableHlo(), TensorFlow(), Lmhlo())}
 LOOPS = tuple(dialect.loop for dialect in DIALECTS.values() if dialect.loop)
@@ -24,28 +25,22 @@ def classify(op_name: str) -> tuple[Dialect | None, str]:
 class Purity:
     """Which ops only compute their results. All others keep their order, and are never dropped."""
 
-    def __init__(self) -> None:
-        self._by_name: dict[str, bool] = {"func.return": True, "func.func": True}
-        self._functions: dict[Op, bool] = {}
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._by_name: dict[str, bool] = dict.fromkeys(("func.return", "func.func", *CALLS), True)
 
     def __call__(self, op: Op) -> bool:
-        if not op.blocks and op.name not in CALLS:
-            return self._itself(op)
-        pending, entered = [op], {}
-        while pending:
-            for inner in pending.pop().walk():
-                if inner.name not in CALLS:
-                    if not self._itself(inner):
-                        return False
-                    continue
-                function = inner.block.view.callee(inner)
-                if function is None or self._functions.get(function) is False:
-                    return False
-                if function not in self._functions and function not in entered:
-                    entered[function] = True
-                    pending.append(function)
-        self._functions |= entered
-        return True
+        return op not in self._impure if op.blocks or op.name in CALLS else self._itself(op)
+
+    @cached_property
+    def _impure(self) -> set[Op]:
+        view = self._view
+        found = list(view.calls_to.get(None, ()))
+        for name, ops in view.by_name.items():
+            self._itself(ops[0])
+            if not self._by_name.get(name):
+                found += filterfalse(self._itself, ops)
+        return view.running(found)
 
     def _itself(self, op: Op) -> bool:
         pure = self._by_name.get(op.name)

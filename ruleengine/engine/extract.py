@@ -59,7 +59,7 @@ class Extraction:
             if term.op and (not term.pinned or term.op in graph.loop_of)
         ]
         roots.sort(key=lambda entry: entry[:3])
-        self._estimate([entry[3] for entry in roots])
+        self._estimate([root for *_, root in roots if not root.pinned])
         # Moves that fail only because a collective has another user may succeed together.
         blocked: dict[Term, dict[Term, Candidate]] = {}
         for *_, root in roots:
@@ -132,7 +132,7 @@ class Extraction:
             roots.append(root)
             firings.append(firing)
         change = plan.change - mark[1]
-        if plan.slots and not plan.slots_are_free():
+        if plan.slots and not plan.slots_stayed_free(mark):
             self.refusals |= dict.fromkeys(roots, "the loop reads the carried value")
             plan.undo(mark)
             return None, []

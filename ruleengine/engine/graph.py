@@ -26,7 +26,7 @@ class Graph:
     def __init__(self, view: View, setting: Setting) -> None:
         self.view = view
         self.setting = setting
-        self.is_pure = Purity()
+        self.is_pure = Purity(view)
         self.constants = Constants(self)
         self.frequencies = Frequencies(self)
         self.uniformity = Uniformity(self)
@@ -48,7 +48,8 @@ class Graph:
         """The most terms in one class."""
         self._original: dict[Any, Term] = {}
         self._built: dict[tuple[Any, ...], Term] = {}
-        self._sorts: dict[Any, int] = {}
+        self._sorts: dict[tuple[Any, bool, bool], int] = {}
+        self._sort_of: dict[Block, int] = {}
         self._leader: dict[int, int] = {}
         self._members: dict[int, list[Term]] = {}
 
@@ -101,10 +102,10 @@ class Graph:
 
     def sort_of(self, block: Block) -> int:
         """A number shared by blocks that guards cannot tell apart, such as all reducers."""
-        if block not in self._sorts:
+        if block not in self._sort_of:
             facts = block.module, self.frequencies.of(block).in_loop, block in self.view.unordered
-            self._sorts[block] = self._sorts.setdefault(facts, len(self._sorts))
-        return self._sorts[block]
+            self._sort_of[block] = self._sorts.setdefault(facts, len(self._sorts))
+        return self._sort_of[block]
 
     def new(
         self,

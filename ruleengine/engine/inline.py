@@ -1,11 +1,13 @@
 """Seeing across calls: private functions that hold or consume collectives are inlined on trial."""
 
 import graphlib
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.dialects.registry import classify
+from ruleengine.ir.text import STRING
 from ruleengine.ir.view import Op, Place, View
 
 MAX_GROWTH = 500_000
@@ -17,6 +19,7 @@ _SYMBOL_PROPERTIES = (
     *("f", "func", "callee", "cond", "body"),
     *("then_branch", "else_branch", "branches"),
 )
+_SYMBOL = re.compile(rf"@(?=({STRING})|([\w$.]+))")
 _PLAIN_FUNCTION = {"sym_name", "sym_visibility", "function_type"}
 
 
@@ -53,13 +56,14 @@ class CallGraph:
         sizes: dict[int, int] = {}
         growth = 0
         for caller in self.callees_first:
-            sizes[caller] = 0
+            is_called = self.functions[caller] in self.view.calls_to
+            sizes[caller] = sum(1 for _ in self.functions[caller].walk()) if is_called else 0
             for call, callee in self.calls.get(caller, ()):
                 function = self.functions[callee]
                 holds = function in holders
                 if not (holds or call in consumers) or not _is_plain(call, function):
                     continue
-                size = sizes[callee] + sum(1 for _ in function.walk())
+                size = sizes[callee]
                 if (holds or size <= _SMALL) and growth + size <= MAX_GROWTH:
                     chosen.add(callee)
                     growth, sizes[caller] = growth + size, sizes[caller] + size
@@ -110,12 +114,8 @@ class CallGraph:
             for name in (*op.handle.attributes, *_SYMBOL_PROPERTIES)
             if name != "value" or op.name == "func.constant"
         )
-        return {n for n, f in enumerate(self.functions) if _mentions(text, f)}
-
-
-def _mentions(text: str, function: Op) -> bool:
-    name = str(function.attribute("sym_name"))
-    return f"@{name}" in text or f"@{name[1:-1]}" in text
+        quoted = {name or f'"{bare}"' for name, bare in _SYMBOL.findall(text)}
+        return {n for n, f in enumerate(self.functions) if str(f.attribute("sym_name")) in quoted}
 
 
 def _function_of(op: Op) -> Op | None:

@@ -13,7 +13,7 @@ from ruleengine.engine.optimize import across_calls
 from ruleengine.engine.options import Options
 from ruleengine.engine.plan import Plan
 from ruleengine.engine.saturate import run_matcher, saturate
-from ruleengine.engine.screen import Match, Screen, bind, refusal
+from ruleengine.engine.screen import Match, Screen, bind, bound_refusal
 from ruleengine.engine.search import Search
 from ruleengine.engine.terms import Firing, Term
 from ruleengine.engine.validate import checked
@@ -93,7 +93,7 @@ def _tries(
                 yield root, Stage.SHAPE, len(terms), why
             elif why := bind(variant, pattern, terms, bindings):
                 yield root, Stage.ATTRIBUTES, len(terms), why
-            elif why := refusal(variant, pattern, terms, options.numerics):
+            elif why := bound_refusal((variant, terms, bindings), options.numerics):
                 yield root, Stage.GUARDS, len(terms), why
             else:
                 yield _built((variant, terms, bindings))

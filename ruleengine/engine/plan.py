@@ -29,6 +29,8 @@ class Plan:
         """For each new term that has a place, the op that it stands before."""
         self.slots: dict[Slot, Term] = {}
         """Loop slots that now carry a sum over trips."""
+        self._retired: dict[Term, Slot] = {}
+        """The old contents of those slots."""
         self.counts: dict[Term, int] = {}
         self._costs: dict[Term, int] = {}
         self._log: list[tuple[dict[Any, Any], Any, Any]] = []
@@ -97,6 +99,8 @@ class Plan:
                     continue
                 # The loop no longer needs what the slot carried. Claimed twice, it carries nothing.
                 self.set(self.slots, slot, None if slot in self.slots else term)
+                for old in (slot.argument, slot.tested, slot.result):
+                    self.set(self._retired, old, slot)
                 pending += [(self.resolve(slot.start), -1), (self.resolve(slot.next), -1)]
             elif not self.is_removable(term):
                 continue
@@ -121,15 +125,14 @@ class Plan:
             return False
         return not term.pinned if op.blocks else self.graph.is_pure(op)
 
-    def slots_are_free(self) -> bool:
-        """Whether nothing still reads the old contents of a slot that carries a new sum."""
-        return all(
-            term is not None and not any(map(self.uses, (slot.argument, slot.tested, slot.result)))
-            for slot, term in self.slots.items()
-        )
+    def slots_stayed_free(self, mark: tuple[int, int]) -> bool:
+        """Whether still nothing reads the old contents of a slot that carries a new sum."""
+        touched = (key for _, key, _ in self._log[mark[0] :] if key in self._retired)
+        return all(self.slots[self._retired[old]] and not self.uses(old) for old in touched)
 
     def added(self) -> Iterator[Term]:
-        return (term for term in self.anchors if self.uses(term) or term in self.slots.values())
+        carried = set(self.slots.values())
+        return (term for term in self.anchors if self.uses(term) or term in carried)
 
     def removed(self) -> Iterator[Term]:
         return (

@@ -9,7 +9,7 @@ from ruleengine.engine.budget import Stop
 from ruleengine.engine.build import rewrite
 from ruleengine.engine.options import Options
 from ruleengine.engine.prospects import Prospects
-from ruleengine.engine.screen import Match, Screen, guard_refusal, numerics_refusal
+from ruleengine.engine.screen import Match, Screen, bound_refusal
 from ruleengine.engine.search import Search
 from ruleengine.engine.terms import Firing, Term
 from ruleengine.errors import RuleError, UnknownError
@@ -94,7 +94,6 @@ def run_matcher(variant: Variant, search: Search, options: Options) -> Iterator[
         if root.dialect is None or root.dialect.name not in variant.dialects:
             continue
         terms = [root, *bindings.get("matched", ())]
-        bound = {**bindings, "dialect": root.dialect.name}
+        match = variant, terms, {**bindings, "dialect": root.dialect.name}
         why = root.pinned if root.op not in search.graph.loop_of or not root.type.static else ""
-        why = why or guard_refusal(variant.guards, bound)
-        yield (variant, terms, bound), why or numerics_refusal(variant, terms, options.numerics)
+        yield match, why or bound_refusal(match, options.numerics)

@@ -21,10 +21,15 @@ def numerics_refusal(variant: Variant, terms: Iterable[Term], allowed: str | Non
     if variant.numerics == "exact" or allowed in ("approximate", variant.numerics):
         return ""
     if variant.numerics == "reorder" and allowed is None:
-        types = (each.dtype for term in terms for each in (term, *term.operands))
+        types = (each.dtype for term in terms for each in (term, *_own_operands(term)))
         narrow = next((dtype for dtype in types if dtype.is_float and dtype.bits < 32), None)
         return f"reordering sums of {narrow} needs numerics 'reorder'" if narrow else ""
     return f"the rule needs numerics '{variant.numerics}'"
+
+
+def _own_operands(term: Term) -> tuple[Term, ...]:
+    """What else a loop carries has no bearing on one of its results."""
+    return () if term.op in term.graph.loop_of else term.operands
 
 
 def guard_refusal(guards: Iterable[Expression], bindings: Bindings) -> str:
@@ -53,14 +58,17 @@ def bind(variant: Variant, pattern: Call, terms: Sequence[Term], bindings: Bindi
     return pattern.bind(terms, bindings)
 
 
-def refusal(variant: Variant, pattern: Call, terms: Sequence[Term], numerics: str | None) -> str:
+def refusal(variant: Variant, pattern: Call, terms: list[Term], numerics: str | None) -> str:
     """Why a rule does not apply where its skeleton matched, or ""."""
     bindings: Bindings = {}
-    return (
-        bind(variant, pattern, terms, bindings)
-        or guard_refusal(variant.guards, bindings)
-        or numerics_refusal(variant, terms, numerics)
-    )
+    why = bind(variant, pattern, terms, bindings)
+    return why or bound_refusal((variant, terms, bindings), numerics)
+
+
+def bound_refusal(match: Match, numerics: str | None) -> str:
+    """Why a rule does not apply though its variables are bound, or ""."""
+    variant, terms, bindings = match
+    return guard_refusal(variant.guards, bindings) or numerics_refusal(variant, terms, numerics)
 
 
 class Screen:

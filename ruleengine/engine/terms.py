@@ -27,11 +27,13 @@ class Term:
 
     __slots__ = (
         *("attributes", "block", "dialect", "firing", "graph", "id", "index", "kind", "op"),
-        *("operands", "pinned", "source", "type", "written"),
+        *("operands", "pinned", "source", "type", "users", "written"),
     )
 
     # Read from the op on first use, since most of a program's terms are never looked into.
     operands: tuple[Term, ...]
+    users: tuple[Term, ...]
+    """For each use in the program as written, the first term of the op that makes it."""
     attributes: Attributes
     written: Attributes
     pinned: str
@@ -69,13 +71,18 @@ class Term:
     def _read(self, name: str) -> None:
         if name == "operands":
             self._read_operands()
+        elif name == "users":
+            self.users = tuple(map(self.graph.term_of, self.source.users if self.source else ()))
         elif name in Reading._fields:
             self.read()
 
     def _read_operands(self) -> tuple[Term, ...]:
         op, dialect = self.op, self.dialect
         values = dialect.operands(op, self.index) if op and dialect else op.operands if op else ()
-        self.operands = tuple(map(self.graph.term, values))
+        if op and self.index and values is op.operands:  # A loop can have thousands of results.
+            self.operands = self.graph.term_of(op).operands
+        else:
+            self.operands = tuple(map(self.graph.term, values))
         return self.operands
 
     def read(self) -> None:
@@ -132,12 +139,6 @@ class Term:
     @property
     def op_name(self) -> str:
         return self.op.name if self.op else self.kind
-
-    @property
-    def users(self) -> tuple[Term, ...]:
-        """For each use in the program as written, the first term of the op that makes it."""
-        users = self.source.users if self.source else ()
-        return tuple([self.graph.term_of(op) for op in users])
 
     @property
     def unwrapped(self) -> Term:

@@ -75,7 +75,7 @@ def adapt(text: str) -> str:
         ]
     pieces, done = [], 0
     for start, end, replacement in sorted(edits):
-        line = text[text.rfind("\n", 0, start) + 1 : start]
+        line = text[max(done, text.rfind("\n", done, start) + 1) : start]
         if start >= done and not re.search('"|//', re.sub(STRING, "", line)):
             pieces += [text[done:start], replacement]
             done = end

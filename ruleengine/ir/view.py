@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -198,3 +199,22 @@ class View:
             return None
         function = self.symbol(op.block.module, target.value)
         return function if function and function.blocks else None
+
+    @cached_property
+    def calls_to(self) -> dict[Op | None, list[Op]]:
+        """The calls of each function. Under None, those whose callee is not in the program."""
+        calls: dict[Op | None, list[Op]] = {}
+        for call in self.named(*CALLS):
+            calls.setdefault(self.callee(call), []).append(call)
+        return calls
+
+    def running(self, ops: Iterable[Op]) -> set[Op]:
+        """These ops, and all that hold or call one of them, at any depth."""
+        found: set[Op] = set()
+        pending = list(ops)
+        while pending:
+            if (op := pending.pop()) not in found:
+                found.add(op)
+                pending += self.calls_to.get(op, ())
+                pending += [op.block.parent] if op.block.parent else ()
+        return found

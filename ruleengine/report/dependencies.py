@@ -13,6 +13,7 @@ from ruleengine.ir.program import Source
 from ruleengine.ir.view import Op
 
 MAX_DRAWN_IDS = 4096
+MAX_LISTED = 64
 
 
 @dataclass
@@ -25,13 +26,18 @@ class Node:
     grouping: int | None
     bucket: int | None
     """The last change that it went into, as an index into the report's changes."""
+    step: int = 1
+    """The most collectives in a chain that ends with it."""
     waits_for: list[int] = field(default_factory=list)
-    """The collectives that it depends on, less those that another of them already depends on."""
+    """The nearest collectives, or joins, that it depends on."""
 
 
 @dataclass
 class Graph:
     nodes: list[Node] = field(default_factory=list)
+    joins: list[list[int]] = field(default_factory=list)
+    """Long lists to wait for, numbered on from the nodes. They keep the edges few where each of
+    many collectives waits for each of many others."""
     groupings: dict[ProcessGroups, int] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
@@ -40,6 +46,7 @@ class Graph:
                 {k: v for k, v in vars(node).items() if k != "position"} | vars(node.position)
                 for node in self.nodes
             ],
+            "joins": self.joins,
             "groupings": [
                 {
                     "text": str(groups),
@@ -65,12 +72,15 @@ class Graph:
         lines += [f"  {line}" for line in buckets.pop(None, [])]
         for bucket, members in buckets.items():
             lines += [f"  subgraph cluster_{bucket} {{", *(f"    {m}" for m in members), "  }"]
-        lines += [f"  {a} -> {b};" for b, node in enumerate(self.nodes) for a in node.waits_for]
+        waits = [node.waits_for for node in self.nodes] + self.joins
+        lines += [f"  {join} [shape=point];" for join in range(len(self.nodes), len(waits))]
+        lines += [f"  {a} -> {b};" for b, earlier in enumerate(waits) for a in earlier]
         return "\n".join([*lines, "}\n"])
 
 
 def graph(traces: list[tuple[Source, Trace]]) -> Graph:
     result, changes = Graph(), 0
+    programs: list[dict[Op, int]] = []
     for source, trace in traces:
         buckets = _buckets(source, trace, changes)
         changes += len(trace.changes)
@@ -82,7 +92,9 @@ def graph(traces: list[tuple[Source, Trace]]) -> Graph:
                 numbers[c.op] = len(result.nodes)
                 node = Node(c.kind, str(c.type), at, c.bytes, c.launches, grouping, buckets.get(at))
                 result.nodes.append(node)
-        _link(numbers, result.nodes, Purity())
+        programs.append(numbers)
+    for numbers in filter(None, programs):
+        _link(numbers, result)
     return result
 
 
@@ -118,14 +130,13 @@ def _path(collective: Collective) -> list[int]:
 _NONE: frozenset[int] = frozenset()
 
 
-def _link(numbers: dict[Op, int], nodes: list[Node], is_pure: Purity) -> None:
+def _link(numbers: dict[Op, int], graph: Graph) -> None:
     """Carry the set of nearest collectives forward through every op, regions included."""
-    if not numbers:
-        return
     nearest: dict[object, frozenset[int]] = {}
-    depth: dict[int, int] = {}
-    root = next(iter(numbers)).block.view.root
-    pending = [(op, False) for op in reversed(root.ops)]
+    steps: dict[int, int] = {}
+    view = next(iter(numbers)).block.view
+    is_pure = Purity(view)
+    pending = [(op, False) for op in reversed(view.root.ops)]
     while pending:
         op, leaving = pending.pop()
         inputs = list(op.operands)
@@ -133,10 +144,11 @@ def _link(numbers: dict[Op, int], nodes: list[Node], is_pure: Purity) -> None:
             inputs += [value for b in op.blocks if b.ops for value in b.ops[-1].operands]
         effects = op.block.parent is not None and not is_pure(op)
         sets = {found for key in (*inputs, *[op.block] * effects) if (found := nearest.get(key))}
-        reached = sets.pop() if len(sets) == 1 else _frontier(_NONE.union(*sets), nodes, depth)
+        reached = sets.pop() if len(sets) == 1 else _frontier(_NONE.union(*sets), graph, steps)
         if op in numbers:
-            nodes[numbers[op]].waits_for = sorted(reached)
-            depth[numbers[op]] = 1 + max((depth[other] for other in reached), default=0)
+            node = graph.nodes[numbers[op]]
+            node.waits_for = sorted(reached)
+            node.step = steps[numbers[op]] = 1 + max(map(steps.__getitem__, reached), default=0)
             reached = frozenset([numbers[op]])
         elif op.blocks and not leaving:
             nearest.update(
@@ -148,8 +160,14 @@ def _link(numbers: dict[Op, int], nodes: list[Node], is_pure: Purity) -> None:
         nearest.update((key, reached) for key in (*op.results, *[op.block] * effects))
 
 
-def _frontier(reached: frozenset[int], nodes: list[Node], depth: dict[int, int]) -> frozenset[int]:
-    """Drop those that another already waits for, so that a long chain has few edges."""
-    if len(reached) > 1 and len({depth[number] for number in reached}) > 1:
-        return reached.difference(*(nodes[number].waits_for for number in reached))
-    return reached
+def _frontier(reached: frozenset[int], graph: Graph, steps: dict[int, int]) -> frozenset[int]:
+    """Drop those that another already waits for, and join the rest if they are many."""
+    nodes = graph.nodes
+    if len({steps[number] for number in reached}) > 1:
+        reached = reached.difference(*(nodes[n].waits_for for n in reached if n < len(nodes)))
+    if len(reached) <= MAX_LISTED:
+        return reached
+    join = len(nodes) + len(graph.joins)
+    graph.joins.append(sorted(reached))
+    steps[join] = max(map(steps.__getitem__, reached))
+    return frozenset([join])

@@ -22,7 +22,7 @@ p { margin: 4px 0 10px } .dim { color: var(--dim); fill: var(--dim) } .scroll { 
 .cards { display: flex; flex-wrap: wrap; gap: 12px }
 .card { border: 1px solid var(--line); border-radius: 8px; padding: 10px 14px; min-width: 200px }
 .figures .card { flex: 1 } .card b { font-size: 19px }
-.card code { display: block; max-width: 272px }
+.card code { display: block }
 .bar { height: 7px; border-radius: 3px; margin-top: 4px; background: #9aa0a6; min-width: 2px }
 .after { background: var(--good) }
 table { border-collapse: collapse; width: 100% } th { text-align: left; color: var(--dim) }
@@ -71,7 +71,8 @@ def _groupings(data: Data) -> str:
         f'<div class=card><span style="color:{pictures.colour(number)}">&#9632;</span> '
         f"{users[number]} collective(s), "
         f"<span class=dim>{groups['mode']}</span>"
-        f"<code>{escape(groups['text'][:200])}</code>{pictures.grouping(groups)}</div>"
+        f'<code style="max-width:{pictures.CARD_WIDTH}px">'
+        f"{escape(groups['text'][:200])}</code>{pictures.grouping(groups)}</div>"
         for number, groups in enumerate(data["groupings"][:_MOST_GROUPINGS])
     )
     return f"<div class=cards>{cards}</div>{_more(len(data['groupings']) - _MOST_GROUPINGS)}"
@@ -84,7 +85,7 @@ def _drawings(data: Data) -> str:
         "<h2>The input's collectives</h2>"
         "<p class=dim>Each waits for those to its left that it is joined to. A green box holds "
         "those that were rewritten together, and a square's colour is its grouping.</p>"
-        f"{pictures.dependencies(data['collectives'])}"
+        f"{pictures.dependencies(data)}"
         f"<h2>Replica groupings</h2>{_groupings(data)}"
     )
 

@@ -7,12 +7,14 @@ from typing import Any
 from ruleengine.report.units import format_bytes
 
 Data = dict[str, Any]
+Port = tuple[int, int]
+"""Where edges meet a box."""
 
 _MOST_COLUMNS = 300
 _MOST_ROWS = 8
 _MOST_MARKS = 72
 _WIDTH, _GAP, _MARK, _PER_ROW = 164, 44, 12, 12
-_CARD_WIDTH = 272
+CARD_WIDTH = 272
 
 
 def colour(number: int | None) -> str:
@@ -25,15 +27,13 @@ def times(name: str, count: int) -> str:
 
 def _columns(collectives: list[Data]) -> list[list[list[int]]]:
     """Boxes by depth. A box is a bucket, a lone collective, or a column's overflow."""
-    depths = [0] * len(collectives)
     boxes: dict[Any, list[int]] = {}
     for number, collective in enumerate(collectives):
-        depths[number] = 1 + max((depths[other] for other in collective["waits_for"]), default=0)
         bucket = collective["bucket"]
         boxes.setdefault(("alone", number) if bucket is None else bucket, []).append(number)
     by_depth: dict[int, list[list[int]]] = {}
     for members in boxes.values():
-        by_depth.setdefault(max(depths[member] for member in members), []).append(members)
+        by_depth.setdefault(max(collectives[n]["step"] for n in members), []).append(members)
     columns = [sorted(by_depth[depth], key=len, reverse=True) for depth in sorted(by_depth)]
     for column in columns:
         if len(column) > _MOST_ROWS:
@@ -68,10 +68,20 @@ def _box(members: list[Data], x: int, y: int) -> tuple[str, int]:
     ), height
 
 
-def dependencies(collectives: list[Data]) -> str:
+def _edges(ports: dict[int, Port], data: Data) -> set[tuple[Port, Port]]:
+    """The pairs of boxes in which one collective waits for another."""
+    sources = {number: {port} for number, port in ports.items()}
+    for number, joined in enumerate(data["joins"], len(data["collectives"])):
+        sources[number] = {port for other in joined for port in sources.get(other, ())}
+    waits = {(a, port) for b, port in ports.items() for a in data["collectives"][b]["waits_for"]}
+    return {(source, port) for a, port in waits for source in sources.get(a, ())}
+
+
+def dependencies(data: Data) -> str:
+    collectives = data["collectives"]
     columns = _columns(collectives)
     shapes, bottom = [], 0
-    ports: dict[int, tuple[int, int]] = {}
+    ports: dict[int, Port] = {}
     for index, column in enumerate(columns[:_MOST_COLUMNS]):
         x, y = 2 + index * (_WIDTH + _GAP), 2
         for members in column:
@@ -80,15 +90,9 @@ def dependencies(collectives: list[Data]) -> str:
             ports |= dict.fromkeys(members, (x, y + 24))
             y += height + 12
         bottom = max(bottom, y)
-    edges = {
-        (ports[a], port)
-        for b, port in ports.items()
-        for a in collectives[b]["waits_for"]
-        if a in ports
-    }
     paths = [
         f'<path d="M{x + _WIDTH} {y} C{x + _WIDTH + 24} {y} {x2 - 24} {y2} {x2} {y2}"/>'
-        for (x, y), (x2, y2) in sorted(edges)
+        for (x, y), (x2, y2) in sorted(_edges(ports, data))
         if x < x2
     ]
     width = min(len(columns), _MOST_COLUMNS) * (_WIDTH + _GAP) - _GAP + 4
@@ -105,7 +109,7 @@ def grouping(groups: Data) -> str:
         return ""
     owners = {i: n for n, row in enumerate(rows) for i in (row[:1] if groups["pairs"] else row)}
     side = 34 if len(owners) <= 64 else 8 if len(owners) <= 1024 else 4
-    across, shapes = _CARD_WIDTH // side // 8 * 8, []
+    across, shapes = CARD_WIDTH // side // 8 * 8, []
     for place, (member, owner) in enumerate(sorted(owners.items())):
         x, y = place % across * side, place // across * side
         label = f"{member}\N{RIGHTWARDS ARROW}{rows[owner][1]}" if groups["pairs"] else member
@@ -113,7 +117,7 @@ def grouping(groups: Data) -> str:
             f'<rect x="{x}" y="{y}" width="{side - 1}" height="{side - 1}" fill="{colour(owner)}"/>'
         )
         shapes += [f'<text class="id" x="{x + 16}" y="{y + 21}">{label}</text>'] * (side > 8)
-    return _svg(_CARD_WIDTH, math.ceil(len(owners) / across) * side, shapes)
+    return _svg(CARD_WIDTH, math.ceil(len(owners) / across) * side, shapes)
 
 
 def _svg(width: int, height: int, shapes: list[str]) -> str:

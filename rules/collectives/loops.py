@@ -1,6 +1,6 @@
 """What a loop only adds to, and what it computes again on every trip."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from ruleengine import Builder, Graph, Loop, Term
@@ -31,42 +31,43 @@ def _communicates(step: Term) -> bool:
 
 
 def invariant_collectives(graph: Graph) -> Iterator[dict[str, Any]]:
-    known: dict[Term, bool] = {}
-    for term in (term for kind in _COLLECTIVES for term in graph.written_terms(kind)):
-        loop = graph.loop_with_body(term.block)
+    invariant: dict[Term, bool] = {}
+    for top in (term for kind in _COLLECTIVES for term in graph.written_terms(kind)):
+        loop = graph.loop_with_body(top.block)
         # Devices that skip the loop's body would not have met the others in this collective.
-        if loop and not loop.pinned and (loop.trips or loop.always_reached):
-            _inside(term, loop, known)
-            if known[term]:
-                yield {"root": term, "loop": loop}
+        if not loop or loop.pinned or not (loop.trips or loop.always_reached):
+            continue
+        for term in _inside(top, invariant):
+            if term.op is None:
+                invariant[term] = loop.slots[term.index].invariant
+            else:
+                inner = (operand for operand in term.operands if operand.block is loop.body)
+                invariant[term] = not term.pinned and all(invariant[operand] for operand in inner)
+        if invariant[top]:
+            yield {"root": top, "loop": loop}
 
 
-def _inside(top: Term, loop: Loop, invariant: dict[Term, bool]) -> list[Term]:
-    """The ops of the body that a term is made from, operands first, noting which are invariant."""
-    order, stack = [], [top]
+def _inside(top: Term, done: Container[Term]) -> Iterator[Term]:
+    """The terms of its block that it is made from, operands first. The caller marks each done."""
+    stack = [top]
     while stack:
-        term = stack[-1]
-        if term in invariant:
-            stack.pop()
-        elif term.op is None:
-            invariant[term] = loop.slots[term.index].invariant
-        elif term.pinned:
-            invariant[term] = False
-        elif waiting := [o for o in term.operands if o.block is loop.body and o not in invariant]:
+        operands = () if stack[-1].pinned else stack[-1].operands
+        if waiting := [o for o in operands if o.block is top.block and o not in done]:
             stack += waiting
-        else:
-            invariant[term] = all(o.block is not loop.body or invariant[o] for o in term.operands)
-            order.append(term)
-    return order
+        elif (term := stack.pop()) not in done:
+            yield term
 
 
 def before_loop(build: Builder, top: Term, loop: Loop) -> Term:
     """A copy, made before the loop, of an invariant term and of all in the body that it needs."""
-    copies = {slot.argument: slot.start for slot in loop.slots}
+    copies: dict[Term, Term] = top.graph.memo.setdefault("before_loop", {})
     outside = build.around(loop.body)
-    for term in _inside(top, loop, {}):
-        operands = [copies.get(operand, operand) for operand in term.operands]
-        copies[term] = outside(
-            term.kind, *operands, **term.attributes, shape=term.shape, dtype=term.dtype
-        )
+    for term in _inside(top, copies):
+        if term.op is None:
+            copies[term] = loop.slots[term.index].start
+        else:
+            operands = [copies[o] if o.block is loop.body else o for o in term.operands]
+            copies[term] = outside(
+                term.kind, *operands, **term.attributes, shape=term.shape, dtype=term.dtype
+            )
     return copies[top]

@@ -1,7 +1,8 @@
 """Chains of one reducer, and factors stretched to a reduction's operand."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any
 
 from ruleengine import Builder, Graph, Term, UnknownError
@@ -10,14 +11,16 @@ from ruleengine import Builder, Graph, Term, UnknownError
 def chains(graph: Graph, reduction: str) -> Iterator[dict[str, Any]]:
     """Trees of one op with three or more leaves, of which two or more are like reductions by it."""
     climbed: set[Term] = set()
-    for start in graph.terms(reduction):
-        f = start.attributes.get("by")
+    # Equal terms share a list of forms, whose first stands for them all.
+    starts = {(term.forms[0], term.attributes.get("by")): None for term in graph.terms(reduction)}
+    reductions = cache(partial(_reductions, reduction))
+    for start, f in starts:
         for leaf in start.forms:
             for user in leaf.users:
                 while _is_link(user, f, leaf) and user not in climbed:
                     climbed.add(user)
                     if not _is_private(user, f):
-                        yield from _gathered(user, reduction)
+                        yield from _gathered(user, reductions)
                         break
                     user = user.users[0]
 
@@ -31,7 +34,14 @@ def _is_private(link: Term, f: str | None) -> bool:
     return len(link.users) == 1 and _is_link(link.users[0], f, link)
 
 
-def _gathered(top: Term, reduction: str) -> Iterator[dict[str, Any]]:
+def _reductions(reduction: str, leaf: Term, f: str, block: Any) -> dict[Any, Term]:
+    """The leaf as a reduction by `f` in this block: one form for each way of doing it."""
+    forms = (form for form in reversed(leaf.forms) if form.kind == reduction and not form.pinned)
+    usable = (form for form in forms if form.block is block and form.attributes["by"] == f)
+    return {(form.attributes, form.type): form for form in usable}
+
+
+def _gathered(top: Term, reductions: Callable[..., dict[Any, Term]]) -> Iterator[dict[str, Any]]:
     leaves, stack = [], list(reversed(top.operands))
     while stack:
         term = stack.pop()
@@ -41,10 +51,9 @@ def _gathered(top: Term, reduction: str) -> Iterator[dict[str, Any]]:
             leaves.append(term)
     alike: dict[Any, dict[Term, Term]] = {}
     for leaf, count in Counter(leaves).items() if len(leaves) > 2 else ():
-        for form in leaf.forms if count == len(leaf.users) else ():
-            usable = form.kind == reduction and not form.pinned and form.block is top.block
-            if usable and form.attributes["by"] == top.kind:
-                alike.setdefault((form.attributes, form.type), {}).setdefault(leaf, form)
+        if count == len(leaf.users):
+            for way, form in reductions(leaf.forms[0], top.kind, top.block).items():
+                alike.setdefault(way, {})[leaf] = form
     for (how, _), forms in alike.items():
         if len(forms) > 1:
             yield {

@@ -17,9 +17,9 @@ from pathlib import Path
 
 import ruleengine
 from tests import synthetic
-from tests.programs import ROOT
+from tests.programs import EXAMPLE, ROOT
+from tests.shapes import SHAPES
 
-EXAMPLE = ROOT / "docs/examples/training_step.mlir"
 REPEATS = 7
 
 
@@ -136,6 +136,21 @@ def scale(folder):
     print(f"{'validate 10,000 over 16,384 devices':44}{seconds:7.3f} s")
 
 
+def shapes(_):
+    """From 500 to 5,000 collectives, with the HTML report."""
+
+    def reporting(text):
+        def run():
+            result = ruleengine.optimize(text)
+            return result.text, result.report.to_html()
+
+        return lambda: timed(run)
+
+    for shape in SHAPES:
+        small, large = medians(reporting(shape(500)), reporting(shape(5000)), repeats=3)
+        print(f"{shape.__name__.replace('_', ' '):44}{large:7.3f} s  {large / small:.1f}x")
+
+
 def commands(folder):
     output, rule = folder / "out.mlir", ("collectives", "--rule", "add-before-reducing")
     for label, arguments in {
@@ -156,7 +171,7 @@ def commands(folder):
 
 # The commands come first: a child process's peak memory starts from its parent's.
 SECTIONS = {
-    section.__name__: section for section in (commands, scale, combine, others, transformer)
+    section.__name__: section for section in (commands, scale, shapes, combine, others, transformer)
 }
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@ import re
 from html.parser import HTMLParser
 
 import ruleengine
-from tests import synthetic
+from tests import shapes, synthetic
 from tests.programs import EXAMPLE, F4, all_reduce, module
 
 
@@ -24,6 +24,21 @@ def test_the_graph_follows_loops_and_calls():
     waits = {(node.kind, nodes[other].kind) for node in nodes for other in node.waits_for}
     assert {("reduce_scatter", "all_gather"), ("all_reduce", "reduce_scatter")} <= waits
     assert all(other < number for number, node in enumerate(nodes) for other in node.waits_for)
+
+
+def test_joins_keep_every_dependency_in_few_edges():
+    report = ruleengine.optimize(shapes.each_after_all_before(400), numerics="exact").report
+    data = report.to_dict()
+    waits = [node["waits_for"] for node in data["collectives"]] + data["joins"]
+    assert sum(map(len, waits)) < 200 * 200 / 10
+    for last in (200, 399):
+        reached = list(waits[last])
+        for number in reached:
+            reached += waits[number]
+        assert {number for number in reached if number < 400} == set(range(200))
+        assert data["collectives"][last]["step"] == 2
+    assert report.to_dot().count("[shape=point]") == len(data["joins"]) > 0
+    assert tags_of(report.to_html()).count("path") == 1
 
 
 def test_json_holds_the_figures():

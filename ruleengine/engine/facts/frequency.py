@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from ruleengine.dialects.manual import MANUAL
 from ruleengine.dialects.registry import LOOPS
-from ruleengine.ir.view import CALLS, Block, Op
+from ruleengine.ir.view import Block
 
 if TYPE_CHECKING:
     from ruleengine.engine.graph import Graph
@@ -33,19 +32,11 @@ class Frequencies:
         self._graph = graph
         self._known: dict[Block, Frequency] = {}
 
-    @cached_property
-    def _callers(self) -> dict[Op | None, list[Block]]:
-        view = self._graph.view
-        callers: dict[Op | None, list[Block]] = {}
-        for call in view.named(*CALLS):
-            callers.setdefault(view.callee(call), []).append(call.block)
-        return callers
-
     def _entered_from(self, block: Block) -> list[Block]:
         if block.parent is None:
             return []
         if block.parent.name == "func.func":
-            return self._callers.get(block.parent, [])
+            return [call.block for call in block.view.calls_to.get(block.parent, ())]
         return [block.parent.block]
 
     def of(self, block: Block) -> Frequency:

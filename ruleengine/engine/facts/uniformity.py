@@ -7,6 +7,8 @@ for such a source. A loop's cycle of dependencies needs no special care.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,8 +37,9 @@ def _differs_by_device(kind: str) -> bool:
     return kind in _DEVICE_DEPENDENT or kind.startswith(("tf.DTensor", "tf.Xla"))
 
 
-Node = Value | Term
-"""A value of the program, or a term that a rule built. Most values never need a term."""
+Node = Value | Term | Op
+"""A value of the program, which seldom needs a term; a term that a rule built; or an op with
+several results, so that its inputs are searched once for them all."""
 
 
 def _nodes(*terms: Term) -> list[Node]:
@@ -86,9 +89,11 @@ class Uniformity:
 
     def _depends_on(self, node: Node, groups: ProcessGroups) -> bool | Sequence[Node]:
         """The verdict, or the nodes that must all be uniform for this one to be."""
+        if isinstance(node, Op):
+            return node.inputs
         graph, op = self._graph, node.op
         if op and op.name in self._plain_names and not op.blocks and node.type.shape != ():
-            return op.operands
+            return op.operands if len(op.results) == 1 else [op]
         term = graph.term(node) if isinstance(node, Value) else node
         kind = term.kind
         if kind == "constant":
@@ -112,22 +117,18 @@ class Uniformity:
             return False
         if op.name not in CALLS:
             self._plain_names.add(op.name)
-        return op.inputs
+        return [op]
 
     def _is_plain(self, op: Op, kind: str) -> bool:
         """Whether the op, with all that it holds and calls, is one function on every device."""
-        graph = self._graph
-        if _differs_by_device(kind) or not graph.is_pure(op):
-            return False
-        pending = [op] if op.blocks or op.name in CALLS else []
-        for outer in pending:
-            for inner in outer.walk():
-                if _differs_by_device(graph.term_of(inner).kind):
-                    return False
-                if inner.name in CALLS and (callee := graph.view.callee(inner)) not in pending:
-                    assert callee is not None
-                    pending.append(callee)
-        return True
+        composite = op.blocks or op.name in CALLS
+        differs = op in self._device_dependent if composite else _differs_by_device(kind)
+        return not differs and self._graph.is_pure(op)
+
+    @cached_property
+    def _device_dependent(self) -> set[Op]:
+        found = (ops for kind, ops in self._graph.ops.items() if _differs_by_device(kind))
+        return self._graph.view.running(chain.from_iterable(found))
 
     def _argument(self, term: Term, groups: ProcessGroups) -> bool | Sequence[Node]:
         parent = term.block.parent
