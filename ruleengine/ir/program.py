@@ -39,7 +39,8 @@ class Source:
     content: str | ir.Module
     lines_before: int = 0
     context: ir.Context = field(default_factory=new_context)
-    _places: dict[tuple[int, Any], Position] = field(default_factory=dict)
+    _ordinals: dict[tuple[int, Any], int] = field(default_factory=dict)
+    """For text with debug locations, the number of the op with each identity and location."""
 
     @cached_property
     def text(self) -> str:
@@ -64,7 +65,7 @@ class Source:
         if unchecked or isinstance(self.content, str):
             module = self._parse(texts.uncheck(self._adapted) if unchecked else self._adapted)
             if isinstance(self.content, str) and self._has_locations:
-                self._remember_places(module)
+                self._number_ops(module)
             return module
         bytecode = io.BytesIO()
         self.content.operation.write_bytecode(bytecode)
@@ -118,24 +119,31 @@ class Source:
         found = _debug_position(location)
         return self._position(found.line, found.column) if found else Position(self.name)
 
-    def _remember_places(self, module: ir.Module) -> None:
-        """Note where each op stands in the text, since its debug location points elsewhere."""
+    def _number_ops(self, module: ir.Module) -> None:
+        for number, op in enumerate(_walk(module)):
+            location = op.location.attr
+            self._ordinals[hash(op), location] = number
+            self._ordinals.setdefault((0, location), number)
+
+    @cached_property
+    def _text_locations(self) -> list[Any]:
+        """Where each op stands in the text, since its debug location points elsewhere."""
         bare = self._parse(texts.uncheck(texts.without_locations(self._adapted)))
-        for op, twin in zip(_walk(module), _walk(bare)):
-            place = self._located(twin.location)
-            self._places[hash(op), op.location.attr] = place
-            self._places.setdefault((0, op.location.attr), place)
+        return [op.location for op in _walk(bare)]
 
     def position(self, place: Place) -> Position:
         """Where an op stands in the text. A new op stands where the first it came from did."""
         identity, location = place
         if not isinstance(self.content, str):
             return _debug_position(location) or Position(self.name)
-        if not self._places:
+        if not self._ordinals:
             return self._located(location)
         parts: list[Any] = location.locations[:1] if isinstance(location, ir.FusedLoc) else []
         keys = [(identity, location.attr), *((0, each.attr) for each in (location, *parts))]
-        return next((self._places[key] for key in keys if key in self._places), Position(self.name))
+        for key in keys:
+            if key in self._ordinals:
+                return self._located(self._text_locations[self._ordinals[key]])
+        return Position(self.name)
 
     @cached_property
     def _lines(self) -> list[str]:

@@ -18,7 +18,8 @@ _CUSTOM_CALL = re.compile(rf"\bfunc\.call (@{STRING}|@[\w$.-]+)(\([^()\n]*\))")
 _GENERIC_CALL = re.compile(rf'"{UNRESOLVED_CALL}"(\([^()]*\)) <\{{f = (@{STRING}|@[\w$.-]+)\}}>')
 _OLD_FUNC = re.compile(r"(?<![\w.%@#!^$])(?:builtin\.)?func(?=\s+(?:(?:private|public)\s+)?@)")
 _TYPE_LIST_TOKEN = re.compile(rf"{STRING}|[<>]|,\s*+|[ \t]loc\(|//|[\n}}]|\Z")
-_LOCATION_TOKEN = re.compile(r"(?<![\w.])loc\(|[()]")
+_LOCATION = re.compile(r"loc\((?<![\w.]loc\()([^()]*+\))?")
+_PARENTHESIS = re.compile(r"[()]")
 _COLLECTIVE = re.compile(
     r'stablehlo(?=\.(?:(?:all_reduce|all_gather|all_to_all|reduce_scatter|collective_\w+)"\s*\('
     r"|replica_group_mesh_axes\s*<))"
@@ -108,22 +109,30 @@ def has_locations(text: str) -> bool:
 def without_locations(text: str) -> str:
     """Blank each `loc(...)`, so that every op is located where it stands in the text."""
     masked = _masked(text)
-    pieces, done, depth = [], 0, 0
-    for token in _LOCATION_TOKEN.finditer(masked):
-        if depth:
-            depth += -1 if token[0] == ")" else 1
-            if not depth:
-                pieces.append(re.sub(r"[^\n]", " ", text[done : token.end()]))
-                done = token.end()
-        elif token[0] == "loc(" and not _is_assigned(masked, token.start()):
-            pieces.append(text[done : token.start()])
-            done, depth = token.start(), 1
+    pieces, done = [], 0
+    for found in _LOCATION.finditer(masked):
+        if (start := found.start()) >= done and not _is_value(masked, start):
+            end = found.end() if found[1] else _end_of_parentheses(masked, found.end())
+            blanks = (" " * len(line) for line in text[start:end].split("\n"))
+            pieces += [text[done:start], "\n".join(blanks)]
+            done = end
     return "".join([*pieces, text[done:]])
 
 
-def _is_assigned(text: str, start: int) -> bool:
-    """Whether a `loc(...)` defines an alias, or is an attribute's value."""
-    return text[max(0, start - 8) : start].rstrip().endswith("=")
+def _end_of_parentheses(text: str, inside: int) -> int:
+    depth = 1
+    for token in _PARENTHESIS.finditer(text, inside):
+        depth += 1 if token[0] == "(" else -1
+        if not depth:
+            return token.end()
+    return len(text)
+
+
+def _is_value(text: str, start: int) -> bool:
+    """Whether a `loc(...)` defines an alias, or is an attribute's value or part of one."""
+    while start and text[start - 1].isspace():
+        start -= 1
+    return text.endswith(("=", "[", ",", "<"), 0, start)
 
 
 def uncheck(text: str) -> str:

@@ -247,3 +247,11 @@ print(jax.jit(step).lower().as_text())
 def test_an_empty_file_is_a_failed_export():
     with pytest.raises(ruleengine.InputError, match="the file is empty"):
         ruleengine.optimize(b"\n")
+
+
+@pytest.mark.parametrize("value", ['[loc("a"), loc("b")]', '\n            loc("a")'])
+def test_a_location_may_be_an_attributes_value(value):
+    lines = all_reduce("%x", "%a") + ' loc("model.py":9:1)', all_reduce("%y", "%b")
+    text = module(*lines, f'"my.note"() {{at = {value}}} : () -> ()', outputs="xy")
+    (change,) = ruleengine.optimize(text).report.changes
+    assert [position.line for _, position in change.replaced] == [3, 4]
