@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -10,7 +11,7 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from ruleengine.errors import Diagnostic, InputError, Position
-from ruleengine.ir import nesting
+from ruleengine.ir import hazards
 from ruleengine.ir import text as texts
 from ruleengine.ir.context import new_context
 from ruleengine.ir.files import read_file
@@ -48,7 +49,7 @@ class Source:
 
     @cached_property
     def _adapted(self) -> str:
-        if found := nesting.excess(self.text):
+        if found := hazards.first(self.text):
             raise InputError(found[1], self._position(found[0], 1))
         return texts.adapt(self.text)
 
@@ -85,11 +86,13 @@ class Source:
             ) from None
         if self._has_locations and (bare := texts.without_locations(text)) != text:
             self._parse(bare)  # Fails in the same way, at a place in this text.
-        message, position = first.message[:500], self._located(first.location)
-        if not position.line:  # MLIR gives no place for the end of the text.
-            position = self._position(text.rstrip().count("\n") + 1, 1)
+        # A diagnostic's location does not come as its own subclass of Location.
+        position = self._located(ir.Location.from_attr(first.location.attr, context=self.context))
+        message = first.message[:500]
         if _VERIFIER_MESSAGE.search(message) or self._parses_apart_from(text, message):
             raise UnverifiedError(self.diagnostic(position, VERIFIER, message))
+        if message == "unexpected character":
+            message += _character_at(text, position.line - self.lines_before, position.column)
         if re.search("custom op .* is unknown|Dialect `", message):
             message += "; print the program in generic form (--mlir-print-op-generic)"
         if "\n" not in self.text and re.fullmatch(r"[\w./\\:~ -]+\.\w+", self.text):
@@ -158,6 +161,13 @@ class Source:
         return Diagnostic(
             position.file, position.line, position.column, rule, message, line, severity
         )
+
+
+def _character_at(text: str, line: int, column: int) -> str:
+    """Its code and name, since it may be invisible. MLIR counts columns in bytes."""
+    rest = text.split("\n")[line - 1].encode()[column - 1 :].decode(errors="replace")
+    name = "starts a terminal's colour code" if rest[0] == "\x1b" else unicodedata.name(rest[0], "")
+    return f" U+{ord(rest[0]):04X}" + f" ({name.lower()})" * bool(name)
 
 
 def _walk(module: ir.Module) -> list[ir.Operation]:

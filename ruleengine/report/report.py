@@ -179,4 +179,4 @@ class Report:
         return self.graph.to_dot()
 
     def to_html(self) -> str:
-        return page(self.to_dict())
+        return page(self.to_dict()).encode(errors="replace").decode()  # Attributes may be binary.

@@ -14,6 +14,7 @@ from ruleengine.testing.generation.choices import Choices
 from ruleengine.testing.generation.fusions import random_kernel
 from ruleengine.testing.inputs import inputs_for
 from ruleengine.testing.interpreter.executable import Executable
+from tests import synthetic
 
 LLVM = Path("/usr/lib/llvm-22")
 M = "memref<4x4xf32>"
@@ -261,3 +262,11 @@ def test_malformed_structure(line, cause):
     text = function(line, op("add", "%a", "%b", "%c"), fused=False)
     with pytest.raises(ruleengine.InvalidProgramError, match=cause):
         ruleengine.optimize(text, "lower-to-loops")
+
+
+def test_a_fusion_that_uses_a_value_above_its_definition_is_refused():
+    lines = synthetic.kernels(2, each=2).splitlines()
+    dim, alloc, fusion = lines[2:5]
+    lines[2:5] = fusion, alloc, dim
+    with pytest.raises(ruleengine.InvalidProgramError, match=r":3:1: .*above its definition"):
+        ruleengine.optimize("\n".join(lines), "lower-to-loops")

@@ -255,3 +255,57 @@ def test_a_location_may_be_an_attributes_value(value):
     text = module(*lines, f'"my.note"() {{at = {value}}} : () -> ()', outputs="xy")
     (change,) = ruleengine.optimize(text).report.changes
     assert [position.line for _, position in change.replaced] == [3, 4]
+
+
+@pytest.mark.parametrize(
+    ("stray", "named"),
+    [("\xa0", r"U\+00A0 \(no-break space\)"), ("\x1b[0m", r"U\+001B .*colour code")],
+)
+def test_an_invisible_character_is_named(stray, named):
+    text = module(f'"my.note"() {{by = "Zoë"}}{stray}: () -> ()', outputs="a")
+    with pytest.raises(ruleengine.InputError, match=rf":3:\d+: unexpected character {named}"):
+        ruleengine.optimize(text)
+
+
+@pytest.mark.parametrize(
+    ("line", "column"),
+    [
+        (f"%z = stablehlo.add %a, %missing : {F4}", 24),
+        (f"%z = stablehlo.add %a %b : {F4}", 22),
+        (f"%x = stablehlo.negate %a : {F4}", 1),
+        (f"%z = my.custom %a : {F4}", 6),
+        (f'%z = "stablehlo.negate"(%a) : ({F4}) -> tensor<5xf32>', 6),
+        (f'%z = "stablehlo.negate"(%a) : ({F4}) -> tensor<5xf32> loc("model.py":90:1)', 6),
+    ],
+)
+@pytest.mark.parametrize("before", ["", f"{TWO_SUMS}// -----\n"], ids=["alone", "split"])
+def test_mlirs_own_errors_stand_where_the_fault_is(line, column, before):
+    text = before + module(all_reduce("%x", "%a"), line, all_reduce("%y", "%b"), outputs="xy")
+    with pytest.raises(ruleengine.RuleEngineError) as error:
+        ruleengine.optimize(text, name="p.mlir")
+    number = len(before.splitlines()) + 4
+    assert str(error.value).startswith(f"p.mlir:{number}:{column}: ")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        r'"my.\ED"() : () -> ()',
+        r'%z = "my.\ed"() : () -> i1',
+        r'"my.op"() {"\FF" = 1} : () -> ()',
+        r'"my.op"() {a = "b", "\C3", c} : () -> ()',
+        r'func.call @"\80"() : () -> ()',
+        r'"func.func"() <{sym_name = "f", sym_visibility = "\80", function_type = () -> ()}> ({})',
+    ],
+)
+def test_a_name_that_is_not_text_is_refused(line):
+    with pytest.raises(InputError, match=r":3:1: the name .* is not UTF-8"):
+        ruleengine.optimize(module(line, outputs="a"))
+
+
+def test_binary_values_and_escaped_names_survive():
+    attributes = r'{a = "\ED\00", b = ["\FF", "c"], c = "\\ED", "d\C3\A9" = 1 : i64}'
+    lines = all_reduce("%x", "%a"), all_reduce("%y", "%b"), f'"my.op"() {attributes} : () -> ()'
+    result = ruleengine.optimize(module(*lines, outputs="xy"))
+    assert result.report.fired
+    assert attributes in result.text

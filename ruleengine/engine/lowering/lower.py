@@ -97,6 +97,8 @@ def _malformed(view: View) -> Iterator[UnloweredError]:
     for op in view.of_dialect("lmhlo"):
         if op.name == FUSION and len(op.blocks) != 1:
             yield UnloweredError(op, "a fusion has one region of one block")
+        elif not view.unordered.isdisjoint(op.blocks):
+            yield UnloweredError(op, "its body uses a value above its definition")
         elif (op.name == TERMINATOR) != (op is op.block.ops[-1]) and _in_function_body(op):
             yield UnloweredError(op, "a function ends with its one terminator")
 

@@ -1,8 +1,13 @@
-"""Text that MLIR would crash or hang on, since it recurses and prints aliases in full."""
+"""Text that jaxlib would crash or hang on.
+
+It recurses, prints aliases in full, and aborts the process at a name that is not UTF-8.
+"""
 
 import re
 
 import numpy as np
+
+from ruleengine.ir.text import STRING
 
 MAX_NESTING = 256
 MAX_ALIAS_NESTING = 4096
@@ -15,16 +20,35 @@ _NOT_MARKS = bytes(c for c in range(256) if not _STEPS[c] and c not in b'"\n\0')
 _LONG_AFFINE = re.compile(rf"affine_(?:map|set)\s*<(?:(?!\)\s*+>).){{{MAX_AFFINE}}}", re.DOTALL)
 _ALIAS = re.compile(r"\n[ \t]*([#!][\w$.-]+)[ \t]*=(.*)")
 _REFERENCE = re.compile(r"[#!][\w$.-]+")
+_HIGH_BYTES = re.compile(r"\\(?:\\|((?:[89a-f][0-9a-f])(?:\\[89a-f][0-9a-f])*+))", re.IGNORECASE)
+# Comments, attributes' values, lists of strings and file names are data. Other strings are names.
+_NAME_OR_DATA = re.compile(
+    rf"//.*|(?:name|visibility)\"?\s*+=\s*+({STRING})|[=<]\s*+{STRING}(?!\s*+[(=/])"
+    rf"|\[\s*+{STRING}(?:\s*+,\s*+{STRING})*+\s*+\]|{STRING}:\d|({STRING})"
+)
 
 
-def excess(text: str) -> tuple[int, str] | None:
-    """The first line that is past a limit, and which."""
+def first(text: str) -> tuple[int, str] | None:
+    """The line of a hazard, and what it is."""
     if line := _too_deep(text):
         return line, f"brackets nest more than {MAX_NESTING} deep"
     if affine := _LONG_AFFINE.search(text):
         line = text.count("\n", 0, affine.start()) + 1
         return line, f"an affine map does not end within {MAX_AFFINE} characters"
+    for found in _NAME_OR_DATA.finditer(text) if "\\" in text and _is_binary(text) else ():
+        if _is_binary(name := found[1] or found[2] or ""):
+            return text.count("\n", 0, found.end()) + 1, f"the name {name[:80]} is not UTF-8"
     return _excess_of_aliases(text)
+
+
+def _is_binary(text: str) -> bool:
+    """Whether its escapes spell bytes that are not UTF-8."""
+    try:
+        for escapes in _HIGH_BYTES.findall(text):
+            bytes.fromhex(escapes.replace("\\", "")).decode()
+    except UnicodeDecodeError:
+        return True
+    return False
 
 
 def _excess_of_aliases(text: str) -> tuple[int, str] | None:
