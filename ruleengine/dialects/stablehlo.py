@@ -45,6 +45,9 @@ _PURE_ELSEWHERE = frozenset(
 )
 _TAKES_REDUCER = frozenset({"reduce", "reduce_window", "scatter", "sort", "map"})
 _NEVER_REWRITTEN = _EFFECTS | {"return", "optimization_barrier", "custom_call"}
+# They have several results or a quantized operand, and inferring their types can crash jaxlib.
+_NEVER_BUILT = _NEVER_REWRITTEN | {"batch_norm_training", "batch_norm_grad", "uniform_dequantize"}
+_OPERAND_COUNTS = {"reduce": 2, "reduce_window": 2, "scatter": 3}
 
 # Ops whose operands and attributes do not settle the result's type.
 _OPEN_SHAPE = frozenset({"reshape", "broadcast_in_dim"})
@@ -138,7 +141,7 @@ class StableHlo(Dialect):
             if not isinstance(reducer, Reducer) and reducer not in collectives.REDUCERS:
                 raise IllTypedError(f"{reducer} is not a reducer")
             return collectives.result_type(kind, operands[0], attributes)
-        if kind in _NEVER_REWRITTEN or (_OPS[kind]["regions"] and kind not in _TAKES_REDUCER):
+        if kind in _NEVER_BUILT or (_OPS[kind]["regions"] and kind not in _TAKES_REDUCER):
             raise IllTypedError(f"rules cannot build {kind}")
         if kind == "dynamic_slice" and not operands[0].dims:
             raise IllTypedError("MLIR cannot read back a dynamic_slice of a scalar")
@@ -236,7 +239,7 @@ def _spell(emitter: Emitter, kind: str, name: str, value: Any) -> Any:
     if isinstance(value, Verbatim):
         return value.text
     if how == "StrAttr":
-        return emitter.string(value)
+        return emitter.string(str(value))
     if how == "Enum":
         return f"#stablehlo<{_ENUM_NAMES.get(name, name)} {value}>"
     return _SPELLINGS.get(how, str)(value)
@@ -262,20 +265,34 @@ def _create(
     return op
 
 
+def _misfit(kind: str, operands: tuple[Type, ...], attributes: Attributes) -> str:
+    """Faults that MLIR would crash on, since it infers a type before it verifies."""
+    if len(operands) != _OPERAND_COUNTS.get(kind, len(operands)):
+        return f"{kind} takes {_OPERAND_COUNTS[kind]} operands, not {len(operands)}"
+    for name, value in attributes.items() if kind in ("pad", "slice") else ():
+        if not isinstance(value, Sequence) or len(value) != len(operands[0].dims):
+            return f"{kind}: {name} needs a number for each dimension of {operands[0]}"
+    return ""
+
+
 @lru_cache(maxsize=1 << 14)
 def _checked_type(
     kind: str, operands: tuple[Type, ...], attributes: Attributes, hint: Type
 ) -> Type | str:
     """Build the op on its own and let MLIR type and verify it. A str says what was wrong."""
+    if cause := _misfit(kind, operands, attributes):
+        return cause
     emitter = scratch_emitter("types")
     block = emitter.detached_block(operands)
     emitter.point = ir.InsertionPoint(block)
     if kind == "reduce" and type(attributes["dimensions"]) is tuple:
         kept = [n for i, n in enumerate(operands[0].dims) if i not in attributes["dimensions"]]
         hint = tensor(tuple(kept), getattr(attributes["by"], "dtype", operands[0].dtype))
+    inferred = _OPS[kind]["infers"] and kind != "constant" and "by" not in attributes
+    if kind == "batch_norm_inference":  # Inference takes its operands' types on trust.
+        hint, inferred = operands[0], False
     handler: Any = emitter.context.attach_diagnostic_handler(lambda _: True)
     try:
-        inferred = _OPS[kind]["infers"] and kind != "constant" and "by" not in attributes
         op = _create(emitter, kind, list(block.arguments), attributes, None if inferred else hint)
         op.verify()
         return parse_type(str(op.result.type))

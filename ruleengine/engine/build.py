@@ -15,7 +15,7 @@ from ruleengine.engine.terms import Firing, Term
 from ruleengine.errors import UnknownError
 from ruleengine.groups.process_groups import ProcessGroups
 from ruleengine.ir.attributes import NO_ATTRIBUTES, Attributes, Dense
-from ruleengine.ir.types import DType, Type, tensor
+from ruleengine.ir.types import DType, Type, dtype, tensor
 from ruleengine.ir.view import Block
 from ruleengine.language.expressions import BUILD
 from ruleengine.language.patterns import Bindings
@@ -85,7 +85,10 @@ class Builder:
                 raise ValueError(f"a shape may have at most {MAX_RANK} dimensions")
             if not all(type(size) is int and size >= 0 for size in shape):
                 raise IllTypedError(f"{shape} is not a shape")
-            hint = tensor(shape, given.pop("dtype", hint.dtype))
+            element = given.pop("dtype", hint.dtype)
+            if not isinstance(element, DType) and not dtype(str(element)).exists:
+                raise ValueError(f"there is no element type {element!r}")
+            hint = tensor(shape, element)
         terms = tuple(map(_single, operands))
         if not all([type(term) is Term for term in terms]):
             terms = self._with_constants(kind, terms, hint)

@@ -97,6 +97,8 @@ class Term:
             self.pinned = DYNAMIC
         elif op is op.block.ops[-1] or op.block in op.block.view.unordered:
             self.pinned = "its block does not run in order"
+        elif op.block.parent and op.block.parent.name == "stablehlo.async_start":
+            self.pinned = "it is asynchronous"
 
     @property
     def is_new(self) -> bool:

@@ -10,11 +10,15 @@ from ruleengine.ir.child import ChildError, in_child
 
 _BYTECODE = b"ML\xefR"
 _HLO_TEXT = re.compile(r"\s*HloModule\s")
+_HLO_SYNTAX = re.compile(r"was parsing (\d+):(\d+): error: (.*?)(?: \^| was parsing |$)")
 _SECONDS = 120
 
 
-def to_mlir_text(program: str | bytes, name: str) -> str:
-    """MLIR text from itself, from bytecode, from a `jax.export` artifact or from XLA's HLO text."""
+def to_mlir_text(program: str | bytes, name: str) -> tuple[str, str]:
+    """MLIR text from itself, from bytecode, from a `jax.export` artifact or from XLA's HLO text.
+
+    With it comes a name, which says so when the text's lines are not the file's.
+    """
     if isinstance(program, bytes):
         if _BYTECODE in program:
             return _convert(program, name)
@@ -28,13 +32,17 @@ def to_mlir_text(program: str | bytes, name: str) -> str:
     text = program.removeprefix("\ufeff")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return _convert(text.encode(errors="replace"), name) if _HLO_TEXT.match(text) else text
+    if _HLO_TEXT.match(text):
+        return _convert(text.encode(errors="replace"), name)
+    return text, name
 
 
-def _convert(data: bytes, name: str) -> str:
+def _convert(data: bytes, name: str) -> tuple[str, str]:
     try:
-        return str(in_child(_decode, data, _SECONDS))
+        return str(in_child(_decode, data, _SECONDS)), f"{name} (as MLIR)"
     except ChildError as error:
+        if found := _HLO_SYNTAX.search(str(error)):
+            raise InputError(found[3], Position(name, int(found[1]), int(found[2]))) from None
         raise InputError(f"cannot decode the program: {error}", Position(name)) from None
 
 

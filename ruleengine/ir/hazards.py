@@ -1,13 +1,16 @@
 """Text that jaxlib would crash or hang on.
 
-It recurses, prints aliases in full, and aborts the process at a name that is not UTF-8.
+It recurses, prints aliases in full, aborts at a name that is not UTF-8, and trusts that a
+reduce has initial values and that a loop's condition is a tensor.
 """
 
 import re
+from collections.abc import Iterator
+from functools import cache, partial
 
 import numpy as np
 
-from ruleengine.ir.text import STRING
+from ruleengine.ir.text import STRING, masked
 
 MAX_NESTING = 256
 MAX_ALIAS_NESTING = 4096
@@ -18,6 +21,11 @@ _STEPS = bytes(1 if chr(c) in "([{<" else 255 if chr(c) in ")]}>" else 0 for c i
 _NOT_MARKS = bytes(c for c in range(256) if not _STEPS[c] and c not in b'"\n\0')
 # An affine expression nests with every operator, brackets or none.
 _LONG_AFFINE = re.compile(rf"affine_(?:map|set)\s*<(?:(?!\)\s*+>).){{{MAX_AFFINE}}}", re.DOTALL)
+_LONE_OPERAND = re.compile(r'"stablehlo\.reduce"\s*\([^,()]*\)')
+_RETURNS_NO_TENSOR = re.compile(
+    r'stablehlo\.return(?:"\s*\([^,()]*\)\s*:\s*\(|\s+%[\w$.#-]+\s*:)\s*+(?!tensor|!(?!stablehlo))'
+)
+_CONDITION = re.compile(r'"stablehlo\.while"\s*\([^()]*\)\s*\(\s*\{|\bcond\s*\{')
 _ALIAS = re.compile(r"\n[ \t]*([#!][\w$.-]+)[ \t]*=(.*)")
 _REFERENCE = re.compile(r"[#!][\w$.-]+")
 _HIGH_BYTES = re.compile(r"\\(?:\\|((?:[89a-f][0-9a-f])(?:\\[89a-f][0-9a-f])*+))", re.IGNORECASE)
@@ -32,13 +40,36 @@ def first(text: str) -> tuple[int, str] | None:
     """The line of a hazard, and what it is."""
     if line := _too_deep(text):
         return line, f"brackets nest more than {MAX_NESTING} deep"
+    for offset, cause in _hazards(text):
+        return text.count("\n", 0, offset) + 1, cause
+    return None
+
+
+def _hazards(text: str) -> Iterator[tuple[int, str]]:
     if affine := _LONG_AFFINE.search(text):
-        line = text.count("\n", 0, affine.start()) + 1
-        return line, f"an affine map does not end within {MAX_AFFINE} characters"
+        yield affine.start(), f"an affine map does not end within {MAX_AFFINE} characters"
+    code = cache(partial(masked, text))
+    for found in _LONE_OPERAND.finditer(text):
+        if code()[found.start()] == '"':
+            yield found.start(), "this reduce has no initial value"
+    if returns := {found.start() for found in _RETURNS_NO_TENSOR.finditer(text)}:
+        yield from _in_conditions(returns, text, code())
     for found in _NAME_OR_DATA.finditer(text) if "\\" in text and _is_binary(text) else ():
         if _is_binary(name := found[1] or found[2] or ""):
-            return text.count("\n", 0, found.end()) + 1, f"the name {name[:80]} is not UTF-8"
-    return _excess_of_aliases(text)
+            yield found.end(), f"the name {name[:80]} is not UTF-8"
+    yield from _excess_of_aliases(text)
+
+
+def _in_conditions(returns: set[int], text: str, code: str) -> Iterator[tuple[int, str]]:
+    conditions = {found.end() for found in _CONDITION.finditer(text)}
+    inside = []
+    for token in re.finditer(r'[{}]|"|stablehlo', code):
+        if token[0] == "{":
+            inside.append(token.end() in conditions)
+        elif token[0] == "}":
+            del inside[-1:]
+        elif any(inside[-1:]) and token.start() + (token[0] == '"') in returns:
+            yield token.start(), "a loop's condition must be a tensor<i1>"
 
 
 def _is_binary(text: str) -> bool:
@@ -51,7 +82,7 @@ def _is_binary(text: str) -> bool:
     return False
 
 
-def _excess_of_aliases(text: str) -> tuple[int, str] | None:
+def _excess_of_aliases(text: str) -> Iterator[tuple[int, str]]:
     depths: dict[str, int] = {}
     sizes: dict[str, int] = {}
     for alias in _ALIAS.finditer(text):
@@ -62,13 +93,10 @@ def _excess_of_aliases(text: str) -> tuple[int, str] | None:
         growth = sum([sizes[other] for other in used])
         sizes[name] = len(body) + growth
         if depths[name] > MAX_ALIAS_NESTING:
-            cause = f"aliases nest more than {MAX_ALIAS_NESTING} deep"
-        elif growth > MAX_ALIAS_GROWTH:
-            cause = f"the aliases in {name} expand to more than {MAX_ALIAS_GROWTH >> 20} MiB"
-        else:
-            continue
-        return text.count("\n", 0, alias.end()) + 1, cause
-    return None
+            yield alias.end(), f"aliases nest more than {MAX_ALIAS_NESTING} deep"
+        if growth > MAX_ALIAS_GROWTH:
+            most = MAX_ALIAS_GROWTH >> 20
+            yield alias.end(), f"the aliases in {name} expand to more than {most} MiB"
 
 
 def _too_deep(text: str) -> int | None:

@@ -209,7 +209,7 @@ def read(program: ProgramLike, name: str | None = None) -> list[Source]:
         elif callable(program):
             cause += "; to optimize a JAX function, use ruleengine.jax.optimize"
         raise InputError(cause)
-    text = to_mlir_text(program, name)
+    text, name = to_mlir_text(program, name)
     if isinstance(program, bytes) and (not text or text.isspace()):
         raise InputError("the file is empty", Position(name))
     context = new_context()

@@ -46,7 +46,7 @@ def header(text: str) -> str:
     return comments[0].rstrip() + "\n" if comments and comments[0].strip() else ""
 
 
-def _masked(text: str) -> str:
+def masked(text: str) -> str:
     """The text with the inside of strings, and comments, blanked."""
 
     def blank(found: re.Match[str]) -> str:
@@ -103,16 +103,16 @@ def restore(text: str) -> str:
 
 
 def has_locations(text: str) -> bool:
-    return "loc(" in text and " loc(" in _masked(text).replace(")loc(", " loc(")
+    return "loc(" in text and " loc(" in masked(text).replace(")loc(", " loc(")
 
 
 def without_locations(text: str) -> str:
     """Blank each `loc(...)`, so that every op is located where it stands in the text."""
-    masked = _masked(text)
+    code = masked(text)
     pieces, done = [], 0
-    for found in _LOCATION.finditer(masked):
-        if (start := found.start()) >= done and not _is_value(masked, start):
-            end = found.end() if found[1] else _end_of_parentheses(masked, found.end())
+    for found in _LOCATION.finditer(code):
+        if (start := found.start()) >= done and not _is_value(code, start):
+            end = found.end() if found[1] else _end_of_parentheses(code, found.end())
             blanks = (" " * len(line) for line in text[start:end].split("\n"))
             pieces += [text[done:start], "\n".join(blanks)]
             done = end

@@ -86,6 +86,14 @@ class DType(str):
     def numpy(self) -> np.dtype:
         return self._numpy
 
+    @cached_property
+    def exists(self) -> bool:
+        """Whether a name that someone typed is that of a type of numbers."""
+        try:
+            return self in DTYPE_NAMES or self.numpy() is not None
+        except UnknownError:
+            return False
+
 
 @lru_cache(maxsize=1024)
 def dtype(name: str) -> DType:

@@ -10,7 +10,7 @@ from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.engine.options import Options, grid_from, topology_from
 from ruleengine.errors import InputError, Position, RuleError, UnknownError, suggest
 from ruleengine.groups.grid import Grid
-from ruleengine.ir.types import Type, parse_short_type
+from ruleengine.ir.types import DTYPE_NAMES, Type, parse_short_type
 from ruleengine.language.loader import RuleSet, load_with_validation
 from ruleengine.language.rules import Rule, Variant
 from ruleengine.language.syntax import plain_value
@@ -36,8 +36,7 @@ class Example:
         return self.node.position
 
     def _values(self, key: str) -> dict[str, Any]:
-        values = {name: plain_value(node) for name, node in self.node.fields_at(key).items()}
-        return {n: (isinstance(v, str) and parse_short_type(v)) or v for n, v in values.items()}
+        return {name: _value(node) for name, node in self.node.fields_at(key).items()}
 
     def cases(self) -> list[Case]:
         """The program in each dialect, and under each `for` choice, in which it can be written."""
@@ -82,6 +81,8 @@ class Example:
         if not variant.patterns:
             raise RuleError("an example of a matcher needs a 'program'", self.position)
         if trial.is_lowering(self.rule):
+            if not isinstance(given.get("root"), Type | None):
+                raise RuleError("'root' must be a type like f32[4]", self.position)
             kind = given.get("op") or variant.patterns[0].calls[-1].kind
             return fusions.lone_op(kind, {**variant.choice, **given})
         known = variables(variant)
@@ -133,6 +134,16 @@ class Example:
             if (left := outcome.launches.get(kind, 0)) != wanted:
                 return f"{left} launches of {kind} are left, not {wanted}"
         return ""
+
+
+def _value(node: Node) -> Any:
+    value = plain_value(node)
+    if not isinstance(value, str) or not (kind := parse_short_type(value)):
+        return value
+    if not kind.dtype.exists:
+        cause = f"there is no element type '{kind.dtype}'{suggest(kind.dtype, DTYPE_NAMES)}"
+        raise RuleError(cause, node.position)
+    return kind
 
 
 def _fault(outcome: trial.Outcome) -> str:

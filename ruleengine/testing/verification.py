@@ -101,7 +101,7 @@ def verify(
                     raise
         inputs = [ordinary_inputs(first, seed, trial) for trial in range(3)]
     except (StuckError, UnsupportedError) as error:
-        raise InputError(f"cannot compare: {error}", Position(one)) from None
+        raise InputError(f"cannot compare {one} with {other}: {error}") from None
     old, new = xla.run([(one, first, inputs), (other, second, inputs)])
 
     def find(judged: str) -> Mismatch | None:

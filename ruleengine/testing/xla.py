@@ -45,6 +45,8 @@ def run(cases: Sequence[tuple[str, Executable, Trials]]) -> list[list[list[Array
             _run_all, jobs, seconds=1800, environment=environment
         )
     except ChildError as error:
+        if len(cases) > 1:  # Find the one at fault.
+            return [run([case])[0] for case in cases]
         raise InputError(f"XLA cannot run the program: {error}", Position(cases[0][0])) from None
     return results
 

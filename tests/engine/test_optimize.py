@@ -352,3 +352,15 @@ def test_repeated_calls_keep_nothing():
 def test_wrong_options(options, cause):
     with pytest.raises(ruleengine.RuleEngineError, match=cause):
         ruleengine.optimize(TWO_SUMS, **options)
+
+
+def test_an_asynchronous_collective_stays_in_its_region():
+    future = f"!stablehlo.future<{F4}>"
+    alone = all_reduce("%r", "%inner", dense([[0], [1], [2], [3]]))
+    lines = (
+        f'%f = "stablehlo.async_start"(%a) ({{^bb0(%inner: {F4}): {alone}',
+        f"stablehlo.return %r : {F4}}}) : ({F4}) -> {future}",
+        f'%x = "stablehlo.async_done"(%f) : ({future}) -> {F4}',
+    )
+    report = ruleengine.optimize(module(*lines, outputs="x")).report
+    assert [op.reason for op in report.left_alone] == ["it is asynchronous"]

@@ -84,6 +84,11 @@ def test_hlo_text_dumps(tmp_path):
         ruleengine.optimize("HloModule m\nENTRY e { ROOT c = f32[99] constant({...}) }")
 
 
+def test_lines_of_converted_text_are_not_passed_off_as_the_files():
+    (change, *_) = ruleengine.optimize(bytecode(), name="p.mlirbc").report.changes
+    assert change.replaced[0][1].file == "p.mlirbc (as MLIR)"
+
+
 def test_split_files():
     result = ruleengine.optimize(
         f"{TWO_SUMS}\n// -----\n\n// nothing\n// -----\n{synthetic.dtensor(3)}"
@@ -158,13 +163,14 @@ def test_nesting_just_within_the_limits(step, length):
         (CLEAN[:5000], r"<program>:\d+:\d+: "),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (bytecode()[:900], "cannot decode"),
-        ("HloModule m\nENTRY e {", "cannot decode"),
+        ("HloModule m\nENTRY e {\nROOT c = f32[] negate(nothing)\n}", r":3:\d+: .*nothing"),
         ('"a.b"() ({' * 100_000, "nest more than 256"),
         ('"a.b"() {c = ")}", d = ' + '["]", ' * 100_000, "nest more than 256"),
         (aliased("[#a{0}]", 100_000), r":4098:1: aliases nest more than 4096"),
         (aliased("[#a{0}, #a{0}]", 60), r":20:1: the aliases in #a19 expand to more than 4 MiB"),
         (aliased(f"affine_map<(d) -> ({'-' * 100_000}d)>", 1), ":2:1: an affine map does not end"),
         (TWO_SUMS.replace("replicas = 4", "replicas = 2000000000"), "not supported"),
+        (module('%r = "stablehlo.reduce"(%a) ({}) : ...', outputs="a"), ":3:1: .*no initial value"),
         ("step.mlir", "pathlib.Path"),
         (3, "not int"),
         (jax.jit(abs), "use ruleengine.jax.optimize"),
@@ -309,3 +315,20 @@ def test_binary_values_and_escaped_names_survive():
     result = ruleengine.optimize(module(*lines, outputs="xy"))
     assert result.report.fired
     assert attributes in result.text
+
+
+@pytest.mark.parametrize("generic", [False, True])
+def test_a_condition_that_is_no_tensor_is_refused_but_a_body_may_return_one(generic):
+    token = "!stablehlo.token"
+    text = f"""func.func @main(%p: tensor<i1>, %t: {token}) {{
+      %r = stablehlo.while(%c = %t) : {token} cond {{
+        stablehlo.return %p : tensor<i1>
+      }} do {{
+        stablehlo.return %c : {token}
+      }}
+      return
+    }}"""
+    text = Source("", text).parse().operation.get_asm(print_generic_op_form=generic)
+    assert ruleengine.validate(text) == []
+    with pytest.raises(InputError, match="condition must be a tensor"):
+        ruleengine.validate(text.replace("tensor<i1>", token))

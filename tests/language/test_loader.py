@@ -342,3 +342,27 @@ def test_every_rule_has_a_doc_and_examples_of_both_sorts(found):
 def test_text_pasted_from_a_page(rule_file, text, cause):
     with pytest.raises(RuleError, match=cause):
         load(rule_file(text))
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "cause"),
+    [
+        ("reduce(x, by=add, dimensions=[])", "reduce takes 2 operands, not 1"),
+        ("slice(x, start_indices=[0], limit_indices=[], strides=[1])", "limit_indices needs"),
+        (
+            "pad(x, 0, edge_padding_low=[0], edge_padding_high=[0], interior_padding=[])",
+            "interior_padding needs a number for each dimension",
+        ),
+        ("batch_norm_training(x, x, x, epsilon=1.0, feature_index=-9)", "cannot build"),
+        ("uniform_dequantize(x)", "cannot build"),
+    ],
+)
+def test_a_rewrite_that_would_crash_mlir_is_explained(rule_file, rewrite, cause):
+    path = rule_file(rule("match: negate(x)", f"rewrite: {json.dumps(rewrite)}"))
+    assert cause in ruleengine.optimize(NEGATED, path).explain("mine")
+
+
+def test_a_rewrite_to_a_type_that_does_not_exist(rule_file):
+    path = rule_file(rule("match: negate(x)", "rewrite: convert(convert(x, dtype='f33'))"))
+    with pytest.raises(RuleError, match=r":4:14: .*no element type 'f33'"):
+        ruleengine.optimize(NEGATED, path)

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pytest
 
 import ruleengine
 from ruleengine.dialects.base import IllTypedError
@@ -20,6 +21,7 @@ from ruleengine.testing.interpreter.arithmetic import ELEMENTWISE
 from ruleengine.testing.interpreter.executable import Executable
 from ruleengine.testing.interpreter.machine import StuckError
 from tests import workloads
+from tests.programs import F4, TWO_SUMS, all_reduce, module
 
 VARIANTS = [variant for rule in load("collectives") for variant in rule.variants]
 
@@ -113,3 +115,10 @@ def test_verify_runs_what_the_interpreter_lacks_on_xla():
     same = verify(before, after)
     assert (bool(same), same.backend, same.identical) == (True, "xla", False)
     assert not verify(before, after.replace("stablehlo.subtract", "stablehlo.add", 1))
+
+
+def test_the_program_that_xla_cannot_run_is_named():
+    call = f"%y = stablehlo.custom_call @missing(%b) : ({F4}) -> {F4}"
+    other = module(all_reduce("%x", "%a"), call, outputs="xy")
+    with pytest.raises(ruleengine.InputError, match=r"^after: XLA cannot run .* missing"):
+        verify(TWO_SUMS, other, names=("before", "after"))

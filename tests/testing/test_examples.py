@@ -28,6 +28,7 @@ def check(rule_file, example):
     ("example", "cause"),
     [
         ('given: {a: "f32[100000, 100000]"}', "too large to run"),
+        ('given: {a: "f33[4]"}', "no element type 'f33'"),
         ('given: {b: "f32[4]"}', "no variable 'b'"),
         ('given: {a: "f32[4]"}, grid: 9999x9999', "not supported"),
         ('given: {a: "f32[4]"}, program: "[-a for k in range(9)]"', "cannot evaluate"),
