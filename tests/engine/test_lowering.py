@@ -81,6 +81,43 @@ def test_two_names_for_one_buffer_run_in_turn():
     assert lowered(function(*lines, before=view)).count("scf.parallel") == 2
 
 
+def calling(*calls, before=""):
+    lines = op("negate", "%a", "%b"), op("broadcast_in_dim", "%b", "%c", attributes=FLIP)
+    kernel = function(*lines, op("add", "%a", "%c", "%c")).replace("@main", "private @kernel")
+    sites = (f"func.call @kernel({buffers}) : ({M}, {M}, {M}) -> ()" for buffers in calls)
+    return f"{kernel}\n{function(*sites, fused=False, before=before)}"
+
+
+@pytest.mark.parametrize("buffers", ["%a, %a, %c", "%a, %b, %b", "%a, %b, %a", "%a, %v, %c"])
+def test_a_kernel_called_on_overlapping_buffers_runs_in_turn(buffers):
+    text = calling("%a, %b, %c", buffers, before=f"%v = memref.cast %a : {M} to {M}")
+    assert lowered(text).count("scf.parallel") == 3
+
+
+def test_buffers_that_change_places_between_calls_do_not_overlap():
+    assert lowered(calling("%a, %b, %c", "%b, %c, %a")).count("scf.parallel") == 1
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        (f"%x = memref.get_global @g : {M}\n%y = memref.get_global @g : {M}", ""),
+        (f"%x = memref.get_global @g : {M}\n%y = func.call @get() : () -> {M}", ""),
+        (
+            "%n = arith.constant 1 : index\n"
+            f"%r:2 = scf.for %i = %n to %n step %n iter_args(%x = %a, %y = %a) -> ({M}, {M}) {{",
+            f"scf.yield %x, %y : {M}, {M} }}",
+        ),
+    ],
+)
+def test_overlap_is_seen_through_globals_and_loops(opening, closing):
+    flip = op("broadcast_in_dim", "%x", "%y", attributes=FLIP)
+    text = f"""memref.global @g : {M} = uninitialized
+        func.func private @get() -> {M} {{ %g = memref.get_global @g : {M} return %g : {M} }}
+        {function(opening, flip, closing, fused=False)}"""
+    assert "memref.copy" in ruleengine.optimize(text, "lower-to-loops").text
+
+
 @pytest.mark.parametrize("dimension", [0, 1])
 def test_row_and_column_reductions(dimension):
     scalar, row = "memref<f32>", "memref<4xf32>"

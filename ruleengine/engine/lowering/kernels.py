@@ -1,11 +1,12 @@
 """Kernels: a lone lmhlo op or a fusion, read as tensors computed from what its buffers held."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ruleengine.dialects.lmhlo import BUFFER, ELEMENTWISE
 from ruleengine.dialects.registry import DIALECTS
 from ruleengine.engine.graph import Graph
+from ruleengine.engine.lowering.memory import bases
 from ruleengine.engine.terms import Term
 from ruleengine.ir.attributes import NO_ATTRIBUTES, Attributes, Dense
 from ruleengine.ir.types import Type
@@ -37,18 +38,6 @@ def _is_ranked_buffer(value: Value) -> bool:
     return value.type.container == "memref" and value.type.shape is not None
 
 
-def bases(buffer: Value) -> set[Value]:
-    """The memory that a buffer may be a view of. Distinct arguments are taken to be distinct."""
-    found, pending = set(), [buffer]
-    for value in pending:
-        made_from = (v for op in value.op.walk() for v in op.operands) if value.op else ()
-        inner = [v for v in made_from if v.type.container == "memref"]
-        pending += [v for v in inner if v not in pending]
-        if not inner:
-            found.add(value)
-    return found
-
-
 @dataclass(eq=False)
 class Kernel:
     graph: Graph
@@ -60,7 +49,7 @@ class Kernel:
     storage: dict[Term, Value] = field(default_factory=dict)
     """For each tensor, a buffer of its shape."""
     outputs: dict[Value, Term] = field(default_factory=dict)
-    written: dict[Value, list[Value]] = field(default_factory=dict)
+    written: dict[Hashable, list[Value]] = field(default_factory=dict)
     """The outputs that may lie in each piece of memory."""
 
     def read(self) -> None:
@@ -162,7 +151,7 @@ def _is_fusable(body: Block) -> bool:
     ops = lmhlo_ops(body)
     if any(op.name == FUSION or not (is_lmhlo(op) or _is_movable(op)) for op in body.ops[:-1]):
         return False
-    names: dict[Value, set[Value]] = {}
+    names: dict[Hashable, set[Value]] = {}
     for buffer in {value for op in ops for value in op.operands}:
         for base in bases(buffer):
             names.setdefault(base, set()).add(buffer)

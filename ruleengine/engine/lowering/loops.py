@@ -9,7 +9,8 @@ from jaxlib.mlir import ir
 
 from ruleengine.dialects import scalars
 from ruleengine.dialects.lmhlo import BUFFER, EXTENT
-from ruleengine.engine.lowering.kernels import Kernel, UnloweredError, bases
+from ruleengine.engine.lowering.kernels import Kernel, UnloweredError
+from ruleengine.engine.lowering.memory import bases
 from ruleengine.engine.lowering.scalarize import REDUCTION, VARIABLE, Scalarizer, Space
 from ruleengine.engine.terms import Firing, Term
 from ruleengine.ir.attributes import NO_ATTRIBUTES, Attributes
