@@ -57,11 +57,12 @@ class Verification:
 def _executable(program: ProgramLike, name: str | None, options: Options) -> tuple[str, Executable]:
     """The one program that the input holds, and its name."""
     rules, sources = load_with_validation(()), read(program, name)
-    views = [checked(source, rules, options)[0].graph.view for source in sources]
-    found, name = [view for view in views if view.root.ops], sources[0].name
+    views = [(checked(source, rules, options)[0].graph.view, source) for source in sources]
+    found, name = [(view, source) for view, source in views if view.root.ops], sources[0].name
     if len(found) != 1:
         raise InputError(f"expected one program, and found {len(found)}", Position(name))
-    return name, Executable(found[0], options.grid)
+    ((view, source),) = found
+    return name, Executable(view, options.grid, source)
 
 
 def verify(

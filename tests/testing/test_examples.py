@@ -51,3 +51,20 @@ def test_a_program_that_makes_a_vast_tensor_is_not_run():
     text = module(f"%k = stablehlo.constant dense<1.0> : {vast}", outputs={"k": vast})
     with pytest.raises(InputError, match="too large to run"):
         verify(text, text)
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        '"tf.AddV2"(%a) : (tensor<4xf32>) -> tensor<4xf32>',
+        '"tf.ReadVariableOp"(%a) : (tensor<4xf32>) -> tensor<4xf32>',
+        '"tf.MatMul"(%a, %a) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>',
+    ],
+)
+def test_an_ill_formed_tensorflow_op_is_located(op):
+    text = "func.func @main(%a: tensor<4xf32>) -> tensor<4xf32> {{\n  %x = {}\n  return %x : {}\n}}"
+    wrong = text.format(op, "tensor<4xf32>")
+    right = text.format('"tf.Neg"(%a) : (tensor<4xf32>) -> tensor<4xf32>', "tensor<4xf32>")
+    with pytest.raises(InputError, match=r"cannot compare .*: a:2:8: tf\.\w+ does not fit"):
+        verify(wrong, right, names=("a", "b"))
+    assert "second program fails: b:2:8" in str(verify(right, wrong, names=("a", "b")))

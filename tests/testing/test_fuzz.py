@@ -73,6 +73,15 @@ def test_a_rule_that_never_fires_fails(rule_file):
     assert "refuted" in fuzz(load(rule_file(text + example)).rules[0], wanted=5).problem
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    ["all_reduce(x, over=bf16)", "all_reduce(x, over=false)", "transpose(x, permutation=3)"],
+)
+def test_a_pattern_that_no_program_can_hold_is_named(rule_file, pattern):
+    text = f"rules:\n  - name: odd\n    match: {pattern}\n    rewrite: x\n"
+    assert "fired on none" in fuzz(load(rule_file(text)).rules[0], wanted=5).problem
+
+
 def test_a_wrong_matcher_is_refuted(rule_file):
     python = (
         "def greedy(graph):\n    for term in graph.terms('all_reduce'):\n"

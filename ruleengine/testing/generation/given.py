@@ -13,7 +13,7 @@ from ruleengine.language.rules import Kind, Variant
 from ruleengine.testing.generation.choices import Choices
 from ruleengine.testing.generation.drafting import Draft
 from ruleengine.testing.generation.framing import finish
-from ruleengine.testing.generation.instances import Instance
+from ruleengine.testing.generation.instances import UNSUITABLE, Instance
 from ruleengine.testing.generation.malformed import one_collective
 from ruleengine.testing.generation.sketch import Sketch
 
@@ -45,7 +45,7 @@ def from_pattern(variant: Variant, dialect: str, grid: Grid, given: Mapping[str,
             with contextlib.suppress(IllTypedError):
                 return _realized(variant, blank_draft(dialect, grid, choices), given)
         return _realized(variant, blank_draft(dialect, grid), given)  # To raise the plainest cause.
-    except (TypeError, ValueError, AttributeError, IndexError) as error:
+    except UNSUITABLE as error:
         raise IllTypedError(
             f"'given' does not suit the pattern; a tensor is written like f32[4] ({error})"
         ) from None

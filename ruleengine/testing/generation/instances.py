@@ -15,6 +15,9 @@ from ruleengine.testing.generation.drafting import Draft
 from ruleengine.testing.generation.recipes import MAIN_OPERAND, Recipe, Wanted, operand
 from ruleengine.testing.generation.sketch import COUNTER
 
+UNSUITABLE = (TypeError, ValueError, AttributeError, IndexError, OverflowError)
+"""What writing an op raises when a user's value is of the wrong kind for its place."""
+
 
 def trips(draft: Draft) -> int | Term:
     """A trip count: a constant, or one that all devices work out alike, and that may be zero."""
@@ -46,6 +49,12 @@ class Instance:
             return self._realize(pattern, like)
         except UnknownError as error:
             raise IllTypedError(str(error)) from None
+        except UNSUITABLE:
+            attributes = (attribute for call in pattern.calls for attribute in call.attributes)
+            fixed = [f"{name}={value}" for name, value in attributes if isinstance(value, Literal)]
+            if self._given or not fixed:
+                raise
+            raise IllTypedError(f"no program can have {' and '.join(fixed)}") from None
 
     def _realize(self, pattern: Call | Variable | Literal, wanted: Wanted) -> Term:
         like = wanted if isinstance(wanted, Type) else COUNTER

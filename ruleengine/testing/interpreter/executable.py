@@ -14,10 +14,11 @@ from ruleengine.dialects.manual import MANUAL
 from ruleengine.errors import InputError, UnknownError
 from ruleengine.groups.grid import Grid
 from ruleengine.ir.attributes import Array
+from ruleengine.ir.program import Source
 from ruleengine.ir.types import Type, parse_type
 from ruleengine.ir.view import View
 from ruleengine.testing.interpreter import buffers, control, scalars  # noqa: F401 (they fill OPS)
-from ruleengine.testing.interpreter.machine import OPS, Machine, UnsupportedError
+from ruleengine.testing.interpreter.machine import OPS, Machine, MalformedError, UnsupportedError
 from ruleengine.testing.interpreter.tensorflow import Variable
 
 _RESOURCE = re.compile(r"!tf_type\.resource<(.*)>")
@@ -26,7 +27,10 @@ _RESOURCE = re.compile(r"!tf_type\.resource<(.*)>")
 class Executable:
     """A module's entry function: `main`, or else its first public one."""
 
-    def __init__(self, program: ir.Module | View, grid: Grid | None = None) -> None:
+    def __init__(
+        self, program: ir.Module | View, grid: Grid | None = None, source: Source | None = None
+    ) -> None:
+        self._source = source
         self.view = program if isinstance(program, View) else View(program)
         functions = (f for f in self.view.named("func.func") if f.blocks)
         public = (f for f in functions if f.get("sym_visibility", "public") == "public")
@@ -40,7 +44,7 @@ class Executable:
 
     def _ids_named(self) -> int:
         """The devices of a program that declares no grid: as many as its groups name."""
-        tables = [op.operands[1].type for op in self.view.named(ALL_REDUCE)]
+        tables = [table.type for op in self.view.named(ALL_REDUCE) for table in op.operands[1:]]
         found = (op.attribute("replica_groups") for op in self.view.of_dialect("stablehlo"))
         tables += [parse_type(str(t.type)) for t in found if isinstance(t, ir.DenseElementsAttr)]
         return max([table.size for table in tables if table.static], default=1) or 1
@@ -78,6 +82,9 @@ class Executable:
         try:
             with np.errstate(all="ignore"):
                 results = machine.run(block, arguments)
+        except MalformedError as error:
+            error.position = self._source.position(error.op.place) if self._source else None
+            raise
         except (UnknownError, RecursionError) as error:
             raise UnsupportedError(f"the interpreter cannot run this: {error}") from None
         state = [

@@ -40,6 +40,14 @@ class EndlessError(StuckError):
     """The program runs for more steps than the interpreter allows."""
 
 
+class MalformedError(StuckError):
+    """An op does not fit its operands. MLIR checks no op of TensorFlow's or lmhlo's."""
+
+    def __init__(self, op: Op) -> None:
+        super().__init__(f"{op.name} does not fit its operands, attributes or results")
+        self.op = op
+
+
 def implements(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         OPS.update(dict.fromkeys(names, function))
@@ -85,16 +93,21 @@ class Machine:
         self.max_steps -= len(block.ops)
         if self.max_steps < 0:
             raise EndlessError(f"the program runs more than {MAX_STEPS} ops")
+        if block in block.view.unordered:
+            raise UnsupportedError("a value is used above its definition")
         for op in block.ops[:-1]:
             function = OPS.get(op.name)
             if function is None:
                 raise UnsupportedError(f"the interpreter has no op {op.name}")
-            operands = [values[value] for value in op.operands]
-            results = function(self, op, *operands)
-            results = results if type(results) is list else [results]
-            if self.disturb:
-                results = list(map(self.disturb, results))
-            values.update(zip(op.results, results, strict=True))
+            try:
+                operands = [values[value] for value in op.operands]
+                results = function(self, op, *operands)
+                results = results if type(results) is list else [results]
+                if self.disturb:
+                    results = list(map(self.disturb, results))
+                values.update(zip(op.results, results, strict=True))
+            except (TypeError, ValueError, AttributeError, LookupError) as error:
+                raise MalformedError(op) from error
             if self.watch:
                 self.watch(op, operands, results)
         return [values[value] for value in block.ops[-1].operands]
