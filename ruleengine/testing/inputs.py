@@ -9,12 +9,10 @@ from ruleengine.errors import UnknownError
 from ruleengine.ir.attributes import Array
 from ruleengine.ir.types import Type
 from ruleengine.testing.interpreter.executable import Executable
-from ruleengine.testing.interpreter.machine import UnsupportedError
+from ruleengine.testing.interpreter.machine import UnsupportedError, check_elements
 
 TRIALS = 4
 """Trials go from plain numbers to extremes in so many steps, and then start again."""
-
-MAX_ELEMENTS = 1 << 27
 
 _SPECIAL = (math.nan, math.inf, -math.inf, -0.0, 0.0)
 
@@ -56,7 +54,7 @@ def check_size(program: Executable) -> None:
     for op in (op for block in program.view.blocks for op in block.ops):
         for value in op.results:
             if value.type.static:
-                _check_size(value.type, _rows(program))
+                check_elements(value.type, _rows(program))
 
 
 def _rows(program: Executable) -> int:
@@ -64,14 +62,9 @@ def _rows(program: Executable) -> int:
     return 1 if program.is_global else program.grid.size
 
 
-def _check_size(kind: Type, rows: int) -> None:
-    if rows * kind.size > MAX_ELEMENTS:
-        raise UnsupportedError(f"a {kind} on {rows} device(s) is too large to run")
-
-
 def _layout(program: Executable, kind: Type) -> tuple[tuple[int, ...], np.dtype]:
     try:
-        _check_size(kind, rows := _rows(program))
+        check_elements(kind, rows := _rows(program))
         return (rows, *kind.dims), kind.dtype.numpy()
     except UnknownError as error:
         raise UnsupportedError(f"cannot make an input of type {kind}: {error}") from None

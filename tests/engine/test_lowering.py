@@ -293,7 +293,13 @@ def test_llvm_runs_lowered_kernels_as_numpy_does():
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [('"lmhlo.fusion"() : () -> ()', "one region"), (END, "ends with its one terminator")],
+    [
+        ('"lmhlo.fusion"() : () -> ()', "one region"),
+        (END, "ends with its one terminator"),
+        (f'%r = "lmhlo.fusion"() ({{ {END} }}) : () -> {M}', "no results"),
+        (f'"lmhlo.fusion"() ({{ ^bb0(%x: {M}): {END} }}) : () -> ()', "no arguments"),
+        (f'"lmhlo.fusion"() ({{ {op("abs", "%a", "%b")} }}) : () -> ()', "must end with"),
+    ],
 )
 def test_malformed_structure(line, cause):
     text = function(line, op("add", "%a", "%b", "%c"), fused=False)

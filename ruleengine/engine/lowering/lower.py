@@ -21,7 +21,7 @@ from ruleengine.engine.trace import Change
 from ruleengine.errors import Diagnostic, InvalidProgramError
 from ruleengine.ir.emit import Emitter
 from ruleengine.ir.program import Source
-from ruleengine.ir.view import Op, View
+from ruleengine.ir.view import Block, Op, View
 from ruleengine.language.loader import RuleSet
 from ruleengine.language.rules import Kind
 
@@ -97,10 +97,20 @@ def _malformed(view: View) -> Iterator[UnloweredError]:
     for op in view.of_dialect("lmhlo"):
         if op.name == FUSION and len(op.blocks) != 1:
             yield UnloweredError(op, "a fusion has one region of one block")
+        elif op.name in (FUSION, TERMINATOR) and op.results:
+            yield UnloweredError(op, "it can have no results")
+        elif op.name == FUSION and op.blocks[0].arguments:
+            yield UnloweredError(op, "its body can take no arguments")
+        elif op.name in (FUSION, "lmhlo.reduce") and not all(map(_is_terminated, op.blocks)):
+            yield UnloweredError(op, f"its body must end with {TERMINATOR}")
         elif not view.unordered.isdisjoint(op.blocks):
             yield UnloweredError(op, "its body uses a value above its definition")
         elif (op.name == TERMINATOR) != (op is op.block.ops[-1]) and _in_function_body(op):
             yield UnloweredError(op, "a function ends with its one terminator")
+
+
+def _is_terminated(block: Block) -> bool:
+    return bool(block.ops) and block.ops[-1].name == TERMINATOR
 
 
 def _in_function_body(op: Op) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ruleengine.ir.attributes import Array, to_array
+from ruleengine.ir.types import tensor
 from ruleengine.ir.view import Op
 from ruleengine.testing.interpreter.arithmetic import (
     COMPARISONS,
@@ -19,7 +20,14 @@ from ruleengine.testing.interpreter.arithmetic import (
     aligned,
     convert,
 )
-from ruleengine.testing.interpreter.machine import OPS, UNDEFINED, Machine, StuckError, implements
+from ruleengine.testing.interpreter.machine import (
+    OPS,
+    UNDEFINED,
+    Machine,
+    StuckError,
+    check_elements,
+    implements,
+)
 from ruleengine.testing.interpreter.shapes import broadcast
 
 
@@ -92,6 +100,7 @@ def _fusion(machine: Machine, op: Op) -> list[Any]:
 def _allocate(machine: Machine, op: Op, *sizes: Array) -> Array:
     kind, given = op.results[0].type, (int(size[0]) for size in sizes)
     shape = [next(given) if size is None else size for size in kind.shape or ()]
+    check_elements(tensor(tuple(shape), kind.dtype), 1)
     return np.full((1, *shape), UNDEFINED).astype(machine.storage(kind.dtype))
 
 

@@ -85,7 +85,7 @@ class Executable:
         except MalformedError as error:
             error.position = self._source.position(error.op.place) if self._source else None
             raise
-        except (UnknownError, RecursionError) as error:
+        except (UnknownError, RecursionError, MemoryError) as error:
             raise UnsupportedError(f"the interpreter cannot run this: {error}") from None
         state = [
             a

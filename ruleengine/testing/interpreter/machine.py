@@ -16,10 +16,11 @@ import numpy as np
 from ruleengine.errors import RuleEngineError, UnknownError
 from ruleengine.groups.grid import Grid
 from ruleengine.ir.attributes import Array
-from ruleengine.ir.types import DType
+from ruleengine.ir.types import DType, Type
 from ruleengine.ir.view import Block, Op, Value
 
 MAX_STEPS = 1_000_000
+MAX_ELEMENTS = 1 << 27
 
 UNDEFINED = 37
 """Stands for fresh memory and for poison. Unlike 0, it is seldom right by chance."""
@@ -46,6 +47,11 @@ class MalformedError(StuckError):
     def __init__(self, op: Op) -> None:
         super().__init__(f"{op.name} does not fit its operands, attributes or results")
         self.op = op
+
+
+def check_elements(kind: Type, rows: int) -> None:
+    if rows * kind.size > MAX_ELEMENTS:
+        raise UnsupportedError(f"a {kind} on {rows} device(s) is too large to run")
 
 
 def implements(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
