@@ -36,6 +36,22 @@ def jit_grad_accum(layers=8, width=32, rows=4, micro=8):
     return jax.jit(step), args
 
 
+def jit_scanned(layers=16, width=32, rows=8, spec=None):
+    """A scan over stacked layers. With `spec` their weights are sharded, as in FSDP."""
+
+    def loss_fn(params, x):
+        h, _ = lax.scan(lambda h, layer: (jnp.tanh(h @ layer["w"] + layer["b"]), None), x, params)
+        return jnp.mean((h - x) ** 2)
+
+    def step(params, x):
+        loss, grads = jax.value_and_grad(loss_fn)(params, x)
+        return w.sgd(params, grads), loss
+
+    params = w.tmap(lambda *each: np.stack(each), *w.mlp_init(layers, width))
+    specs = spec or P(), P("dp")
+    return jax.jit(step), w.place(w.make_mesh(dp=-1), specs, (params, w.batch(rows, width)))
+
+
 def flax_optax(layers=8, width=32, rows=4):
     """A residual network with layer norms and dropout, trained by AdamW under plain jit."""
     import flax.linen as nn

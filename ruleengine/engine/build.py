@@ -19,7 +19,7 @@ from ruleengine.ir.types import DType, Type, dtype, tensor
 from ruleengine.ir.view import Block
 from ruleengine.language.expressions import BUILD
 from ruleengine.language.patterns import Bindings
-from ruleengine.language.vocabulary import OVER_TRIPS
+from ruleengine.language.vocabulary import OVER_TRIPS, STACKED
 
 PACK, UNPACK, PART = "pack", "unpack", "part"
 
@@ -99,12 +99,22 @@ class Builder:
         attributes = Attributes(given) if given else NO_ATTRIBUTES
         if kind == OVER_TRIPS:
             return self._new(kind, terms, attributes, terms[0].type)
+        if kind == STACKED:
+            result = self._stack(terms[0], terms[1], attributes["slot"].result)
+            return self._new(kind, terms, attributes, result)
         if not self.dialect.signatures[kind].takes(len(terms), given):
             raise IllTypedError(f"{kind} cannot take {len(terms)} operands and {', '.join(given)}")
         types = tuple([term.type for term in terms])
         if self.dialect.static_only and not all([kind.static for kind in types]):
             raise IllTypedError("an operand's shape is dynamic")
         return self._new(kind, terms, attributes, self.dialect.infer(kind, types, attributes, hint))
+
+    def _stack(self, row: Term, index: Term, slot: Term) -> Type:
+        """The type of as many such rows as a loop's slot has."""
+        writable = "dynamic_update_slice" in self.dialect.signatures
+        if not writable or not slot.rank or index.rank or not index.dtype.is_integer:
+            raise IllTypedError(f"{slot.type} has no row that a {index.type} could name")
+        return tensor((slot.type.dims[0], *row.type.dims), row.dtype)
 
     def _groups(self, kind: str, reducer: Any, groups: ProcessGroups) -> ProcessGroups:
         """The form in which a new collective holds its groups, so that equal ops look equal."""

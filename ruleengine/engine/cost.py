@@ -8,7 +8,7 @@ from ruleengine.engine.terms import ARGUMENT, Term
 from ruleengine.errors import UnknownError
 from ruleengine.ir.types import Type
 from ruleengine.ir.view import CALLS
-from ruleengine.language.vocabulary import OVER_TRIPS
+from ruleengine.language.vocabulary import CARRIED, STACKED
 
 # Each op's cost as a multiple of a copy of its bytes. Those at 0 move nothing, and cost 1 ps so
 # that a program without them is still the cheaper one.
@@ -61,9 +61,17 @@ def once(term: Term, target: Target) -> int:
     weight = _WEIGHTS.get(kind, 1.0)
     if not weight:
         return 1
-    size = term.type.known_bytes if kind in _READS_ONLY_ITS_RESULT else bytes_moved(term)
     joins = len(term.operands) - 1 if kind == "add" else 1
-    return int(weight * target.copy.time(size)) * joins + 1
+    return int(weight * target.copy.time(_bytes_touched(term))) * joins + 1
+
+
+def _bytes_touched(term: Term) -> int:
+    """A loop updates what it carries in place."""
+    if term.kind == STACKED:
+        return term.operands[0].type.known_bytes
+    if term.kind == "dynamic_update_slice" and term.operands[0].kind == ARGUMENT and term.in_loop:
+        return term.operands[1].type.known_bytes
+    return term.type.known_bytes if term.kind in _READS_ONLY_ITS_RESULT else bytes_moved(term)
 
 
 def program_cost(graph: Graph, target: Target) -> int:
@@ -79,10 +87,13 @@ def program_cost(graph: Graph, target: Target) -> int:
 
 def cost(term: Term, target: Target) -> int:
     """The cost of a term over one run of the program."""
-    block = term.attributes["slot"].loop.body if term.kind == OVER_TRIPS else term.block
+    block = term.attributes["slot"].loop.body if term.kind in CARRIED else term.block
     frequencies = term.graph.frequencies
     total = once(term, target) * frequencies.of(block).times
-    if term.is_new and term.dialect:  # Writing it makes constants: its attributes, or a sum's zero.
-        constants = term.dialect.constant_operands(term.kind) + (term.kind == OVER_TRIPS)
+    if term.is_new and term.dialect:  # Writing it makes constants: attributes, or a slot's zero.
+        constants = term.dialect.constant_operands(term.kind) + (term.kind in CARRIED)
         total += constants and constants * frequencies.of(term.block).times
+    if term.kind == STACKED:  # Each trip reshapes a row and names offsets. The zeros are a copy.
+        total += 2 * frequencies.of(block).times
+        total += target.copy.time(term.bytes) * frequencies.of(term.block).times
     return total

@@ -11,7 +11,7 @@ from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.engine.plan import Plan
 from ruleengine.engine.terms import Firing, Term, history
 from ruleengine.ir.view import Block, Op
-from ruleengine.language.vocabulary import OVER_TRIPS
+from ruleengine.language.vocabulary import CARRIED
 
 _TRIED_PER_ROOT = 8
 
@@ -180,7 +180,7 @@ class Extraction:
                 if not term.is_new or anchor is None:
                     return None
                 forms[key] = form, anchor
-                if form.kind == OVER_TRIPS and form.attributes["slot"].loop.op is not root.op:
+                if form.kind in CARRIED and form.attributes["slot"].loop.op is not root.op:
                     return None
                 wanted = _operand_sites(form, anchor)
                 if any(site in forms and site not in done for site in wanted):
@@ -191,7 +191,7 @@ class Extraction:
             operands = tuple([done[site] for site in _operand_sites(form, anchor)])
             copy = graph.copy(form, operands)
             after = root.block.ops[root.op.position + 1]
-            if form.kind == OVER_TRIPS or any([plan.anchors.get(o) is after for o in operands]):
+            if form.kind in CARRIED or any([plan.anchors.get(o) is after for o in operands]):
                 anchor = after if form.block is root.block else anchor
             plan.set(plan.anchors, copy, anchor)
             leader = graph.find(term)
@@ -208,7 +208,7 @@ class Extraction:
         placed = self._placed.get(graph.find(term), ())
         members = graph.members(term)[:32] if reuse and not self.forced else ()
         for other in (*placed, *(plan.resolve(m) for m in members if not m.is_new)):
-            if plan.uses(other) and self._is_before(other, at) and other.kind != OVER_TRIPS:
+            if plan.uses(other) and self._is_before(other, at) and other.kind not in CARRIED:
                 return other
         return None
 
@@ -222,7 +222,7 @@ class Extraction:
 
 
 def _operand_sites(form: Term, anchor: Op) -> list[tuple[Term, Op]]:
-    at = form.attributes["slot"].loop.body.ops[-1] if form.kind == OVER_TRIPS else anchor
+    at = form.attributes["slot"].loop.body.ops[-1] if form.kind in CARRIED else anchor
     return [(operand, at) for operand in form.operands]
 
 

@@ -1,12 +1,13 @@
-"""Seeing across calls: private functions that hold or consume collectives are inlined on trial."""
+"""Seeing across calls: private functions with or next to collectives are inlined on trial."""
 
 import graphlib
 import re
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from ruleengine.dialects.collectives import COLLECTIVES
-from ruleengine.dialects.registry import classify
+from ruleengine.dialects.registry import LOOPS, classify
 from ruleengine.ir.text import STRING
 from ruleengine.ir.view import Op, Place, View
 
@@ -49,9 +50,9 @@ class CallGraph:
         if not self.callees_first:
             return frozenset()
         names = [name for name in self.view.by_name if classify(name)[1] in COLLECTIVES]
-        collectives = self.view.named(*names)
-        holders = {_function_of(op) for op in collectives}
-        consumers = {user for op in collectives for value in op.results for user in value.users}
+        communicating = self.view.named(*names)
+        holders = {_function_of(op) for op in communicating}
+        consumers = {user for op in communicating for value in op.results for user in value.users}
         chosen: set[int] = set()
         sizes: dict[int, int] = {}
         growth = 0
@@ -70,6 +71,14 @@ class CallGraph:
                     if holds:
                         holders.add(self.functions[caller])
                         consumers.update(user for value in call.results for user in value.users)
+                        communicating.append(call)
+        blocks = {op.block for op in communicating}
+        for call, callee in chain.from_iterable(self.calls.values()):
+            near = call.block in blocks and _works_on_carried(call)
+            fits = near and sizes[callee] <= min(_SMALL, MAX_GROWTH - growth)
+            if fits and _is_plain(call, self.functions[callee]):
+                chosen.add(callee)
+                growth += sizes[callee]
         return frozenset(chosen)
 
     def needed(self, changes: Iterable[list[Place]]) -> frozenset[int]:
@@ -116,6 +125,12 @@ class CallGraph:
         )
         quoted = {name or f'"{bare}"' for name, bare in _SYMBOL.findall(text)}
         return {n for n, f in enumerate(self.functions) if str(f.attribute("sym_name")) in quoted}
+
+
+def _works_on_carried(call: Op) -> bool:
+    """Whether a loop's body passes it a carried value, as `scan` does to read or write a row."""
+    in_loop = call.block.parent is not None and call.block.parent.name in LOOPS
+    return in_loop and any(not value.op and value.block is call.block for value in call.operands)
 
 
 def _function_of(op: Op) -> Op | None:

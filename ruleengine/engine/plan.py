@@ -13,7 +13,7 @@ from ruleengine.engine.graph import Graph
 from ruleengine.engine.target import Target
 from ruleengine.engine.terms import Term
 from ruleengine.ir.view import CALLS, Op
-from ruleengine.language.vocabulary import OVER_TRIPS
+from ruleengine.language.vocabulary import CARRIED
 
 _ABSENT = object()
 
@@ -28,7 +28,7 @@ class Plan:
         self.anchors: dict[Term, Op] = {}
         """For each new term that has a place, the op that it stands before."""
         self.slots: dict[Slot, Term] = {}
-        """Loop slots that now carry a sum over trips."""
+        """Loop slots that now carry a new sum or stack."""
         self._retired: dict[Term, Slot] = {}
         """The old contents of those slots."""
         self.counts: dict[Term, int] = {}
@@ -93,7 +93,7 @@ class Plan:
             counts[term] = before + delta
             if (before > 0) == (before + delta > 0):
                 continue
-            if term.kind == OVER_TRIPS:
+            if term.kind in CARRIED:
                 slot = term.attributes["slot"]
                 if self.slots.get(slot) is term:
                     continue
@@ -126,7 +126,7 @@ class Plan:
         return not term.pinned if op.blocks else self.graph.is_pure(op)
 
     def slots_stayed_free(self, mark: tuple[int, int]) -> bool:
-        """Whether still nothing reads the old contents of a slot that carries a new sum."""
+        """Whether still nothing reads the old contents of a slot that carries a new term."""
         touched = (key for _, key, _ in self._log[mark[0] :] if key in self._retired)
         return all(self.slots[self._retired[old]] and not self.uses(old) for old in touched)
 

@@ -9,7 +9,7 @@ from ruleengine.ir.attributes import identity
 from ruleengine.language.expressions import Expression
 from ruleengine.language.patterns import Bindings, Call
 from ruleengine.language.rules import Kind, Variant
-from ruleengine.language.vocabulary import OVER_TRIPS
+from ruleengine.language.vocabulary import CARRIED
 
 Match = tuple[Variant, list[Term], Bindings]
 Survivor = tuple[Variant, Call, list[Expression]]
@@ -52,7 +52,7 @@ def bind(variant: Variant, pattern: Call, terms: Sequence[Term], bindings: Bindi
                 return term.pinned
         for parent, term in zip(pattern.parents, terms[1:]):
             user = terms[parent]
-            block = user.attributes["slot"].loop.body if user.kind == OVER_TRIPS else user.block
+            block = user.attributes["slot"].loop.body if user.kind in CARRIED else user.block
             if term.block is not block or term.dialect is not root.dialect:
                 return f"its {term.kind} is in another block"
     return pattern.bind(terms, bindings)

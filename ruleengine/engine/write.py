@@ -10,10 +10,11 @@ from ruleengine.dialects.stablehlo_collectives import last_channel
 from ruleengine.engine.build import PACK, PART, UNPACK
 from ruleengine.engine.plan import Plan
 from ruleengine.engine.terms import Firing, Term, history
-from ruleengine.ir.attributes import NO_ATTRIBUTES, Attributes
+from ruleengine.ir.attributes import Attributes
 from ruleengine.ir.emit import Emitter
+from ruleengine.ir.types import Type, tensor
 from ruleengine.ir.view import Block, Op
-from ruleengine.language.vocabulary import OVER_TRIPS
+from ruleengine.language.vocabulary import CARRIED, OVER_TRIPS
 
 
 def write(plan: Plan, orders: Mapping[Block, list[int]]) -> None:
@@ -37,7 +38,7 @@ def write(plan: Plan, orders: Mapping[Block, list[int]]) -> None:
         if not plan.uses(new):
             continue
         handle = writer.handle(new)
-        if new.is_new and new.dialect and new.kind not in (OVER_TRIPS, PART):
+        if new.is_new and new.dialect and new.kind not in (*CARRIED, PART):
             new.dialect.inherit(handle, old.op)
         if old in old_uses:
             for user, number in old_uses[old]:
@@ -106,18 +107,34 @@ class _Writer:
             return dialect.pack(emitter, operands, pieces, parts, term.type)
         if term.kind == UNPACK:
             return dialect.unpack(emitter, operands[0], term.type, pieces, parts)
-        if term.kind != OVER_TRIPS:
-            return dialect.emit(
-                emitter, term.kind, operands, term.attributes, term.type, sources, setting
-            )
-        slot = term.attributes["slot"]
+        if term.kind in CARRIED:
+            return self._carry(term, operands)
+        return dialect.emit(
+            emitter, term.kind, operands, term.attributes, term.type, sources, setting
+        )
+
+    def _carry(self, term: Term, operands: list[Any]) -> Any:
+        """Make a loop's slot start as zeros, and take each trip's value."""
+        emitter, dialect, slot = self._emitter, term.dialect, term.attributes["slot"]
+
+        def emit(kind: str, inputs: list[Any], result: Type, **attributes: Any) -> Any:
+            assert dialect is not None
+            setting = self._plan.graph.setting
+            return dialect.emit(emitter, kind, inputs, Attributes(attributes), result, (), setting)
+
         loop, terminator = slot.loop.op, slot.loop.body.ops[-1]
         for carried in (slot.tested, slot.argument, slot.result):
             carried.source.handle.set_type(emitter.type(term.type))
         emitter.point = ir.InsertionPoint(loop.handle)
-        zero = dialect.emit(emitter, "constant", [], Attributes(value=0), term.type, (), setting)
+        zero = emit("constant", [], term.type, value=0)
         emitter.point = ir.InsertionPoint(terminator.handle)
-        summands = [slot.argument.source.handle, operands[0]]
-        total = dialect.emit(emitter, "add", summands, NO_ATTRIBUTES, term.type, (), setting)
+        so_far = slot.argument.source.handle
+        if term.kind == OVER_TRIPS:
+            total = emit("add", [so_far, operands[0]], term.type)
+        else:
+            row, index = term.operands
+            window = emit("reshape", operands[:1], tensor((1, *row.type.dims), row.dtype))
+            offsets = [operands[1], *[emit("constant", [], index.type, value=0)] * row.rank]
+            total = emit("dynamic_update_slice", [so_far, window, *offsets], term.type)
         self.rewired += [(loop, slot.index, zero), (terminator, slot.index, total)]
         return slot.result.source.handle

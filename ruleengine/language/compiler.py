@@ -311,7 +311,7 @@ class Compiler:
         kind, _ = self.scope.op(node, self.syntax, building=True)
         self._need_builder(node, kind)
         operands, keywords = self._items(node.args), self._keywords(node)
-        if kind != words.OVER_TRIPS:
+        if kind not in words.CARRIED:
             return lambda bindings: bindings[BUILD].op(kind, operands(bindings), keywords(bindings))
 
         def evaluate(bindings: Bindings) -> Any:

@@ -27,6 +27,10 @@ CONSTANTS: dict[str, Any] = {
 
 OVER_TRIPS = "over_trips"
 """The sum of a value in a loop's body over all trips, carried in one of the loop's slots."""
+STACKED = "stacked"
+"""A loop's slot that starts as zeros, and into one row of which each trip writes a value."""
+CARRIED = {OVER_TRIPS: Signature(1, required=("slot",)), STACKED: Signature(2, required=("slot",))}
+"""The ops that stand after a loop, and whose operands are in its body."""
 
 RESULT_KEYWORDS = ("shape", "dtype")
 """Keywords of every op, which stand for its result's type."""
@@ -79,8 +83,6 @@ ROOT_FUNCTIONS = frozenset({"module"})
 BUILDERS = frozenset({"fold", "pack", "unpack"})
 """Methods of the engine's builder."""
 
-_OVER_TRIPS = Signature(1, required=("slot",))
-
 
 @dataclass
 class Scope:
@@ -111,7 +113,7 @@ class Scope:
 
     def is_op(self, name: str) -> bool:
         kind = self.kind(name)
-        return kind == OVER_TRIPS or any(kind in DIALECTS[d].signatures for d in self.dialects)
+        return kind in CARRIED or any(kind in DIALECTS[d].signatures for d in self.dialects)
 
     def op(self, call: ast.Call, syntax: Syntax, *, building: bool) -> tuple[str, Signature]:
         """Look a call's op up, and check its operand count and attribute names."""
@@ -119,8 +121,8 @@ class Scope:
         kind = self.kind(name)
         if not self.is_op(name):
             raise syntax.error(call, self._unknown_op(kind, building))
-        signature = _OVER_TRIPS
-        if kind != OVER_TRIPS:
+        signature = CARRIED.get(kind)
+        if signature is None:
             self.dialects = tuple(d for d in self.dialects if kind in DIALECTS[d].signatures)
             signature = DIALECTS[self.dialects[0]].signatures[kind]
         count = sum(not isinstance(arg, ast.Starred) for arg in call.args)

@@ -15,7 +15,7 @@ from ruleengine.ir.program import Source
 from ruleengine.language.loader import DEFAULT_SET, LOWERING_SET, VALIDATION_SET, RuleSet, load
 from ruleengine.language.numerics import NUMERICS
 from ruleengine.language.rules import Kind, Rule
-from ruleengine.language.vocabulary import OVER_TRIPS
+from ruleengine.language.vocabulary import CARRIED
 from ruleengine.testing.equivalence import compare, find_mismatch, simplified
 from ruleengine.testing.generation.case import Case
 from ruleengine.testing.inputs import TRIALS
@@ -66,9 +66,9 @@ def alone(rule: Rule) -> tuple[RuleSet, Options]:
     """What it takes to apply one rule whatever its cost."""
     rules = [] if rule.kind is Kind.REQUIRE else list(load(VALIDATION_SET))
     kinds = {call.kind for v in rule.variants for pattern in v.patterns for call in pattern.calls}
-    if OVER_TRIPS in kinds:  # No program spells it: a matcher must.
+    if carried := kinds.intersection(CARRIED):  # No program spells these: a matcher must.
         matchers = load(DEFAULT_SET).only(Kind.MATCHER)
-        rules += [matcher for matcher in matchers if OVER_TRIPS in matcher.variants[0].builds]
+        rules += [matcher for matcher in matchers if carried & matcher.variants[0].builds]
     if is_lowering(rule):  # A kernel is lowered whole, or not at all.
         rules += load(LOWERING_SET)
     others = [other for other in rules if other.name != rule.name]

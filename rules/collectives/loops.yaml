@@ -1,4 +1,5 @@
 # Collectives out of loops. `over_trips(x, slot=s)` is the sum of x over all trips, carried in s.
+# `stacked(x, i, slot=s)` starts as zeros, and takes x as its row i on each trip.
 dialect: [stablehlo, tf]
 python: loops.py
 parameters:
@@ -169,3 +170,72 @@ rules:
         leaves: {all_reduce: 1}
       - {given: *tensors, program: *invariant, parameters: {bucket: 31}, fires: false}
       - {given: *tensors, program: "loop(4, [a], lambda i, h: [h * psum(h)])", fires: false}
+
+  - name: expose-stacks
+    doc: What a loop only writes rows into, as `scan` does its results, is a stack of those rows.
+    dialect: stablehlo
+    matcher: stacks
+    binds: [row, i, slot]
+    rewrite: reshape(stacked(row, i, slot=slot))
+    examples:
+      - given: &rows {a: "f32[8]", w: "f32[4, 8]", j: "i32[]"}
+        program: &stack "loop(4, [zeros([4, 8])], lambda i, w: [with_row(w, psum(varying(a, i)), i)])"
+        fires: true
+      - doc: It does not start as zeros.
+        given: *rows
+        program: "loop(3, [w], lambda i, w: [with_row(w, psum(varying(a, i)), i)])"
+        fires: false
+      - doc: The body reads an earlier row.
+        given: *rows
+        program: "loop(4, [zeros([4, 8])], lambda i, w: [with_row(w, psum(a + row(w, i - 1)), i)])"
+        fires: false
+
+  - name: communicate-after-stacking
+    doc: Stack what each trip would send, and send it all at once, if it fits the memory cap.
+    dialect: stablehlo
+    for:
+      collective: [all_reduce, reduce_scatter, all_gather, all_to_all]
+    match: stacked(collective(x, over=g, **how), i, slot=slot)
+    where: ["uniform(i, g)", keeps_zeros(how)]
+    limit: {memory: bucket}
+    rewrite: collective(stacked(x, i, slot=slot), over=g, **by_rows(how))
+    examples:
+      - {given: *rows, program: *stack, fires: true, leaves: {all_reduce: 1}}
+      - {given: *rows, program: *stack, parameters: {bucket: 127}, fires: false}
+      - doc: The shards of a mean gradient.
+        given: *rows
+        program: >
+          loop(4, [zeros([4, 2])], lambda i, w:
+               [with_row(w, reduce_scatter(varying(a, i), by=add, scatter_dimension=0) / 4, i)])
+        leaves: {reduce_scatter: 1}
+      - doc: Members write to different rows.
+        given: *rows
+        program: "loop(4, [zeros([4, 8])], lambda i, w: [with_row(w, psum(varying(a, i)), j)])"
+        fires: false
+
+  - name: communicate-before-indexing
+    doc: >
+      Where each trip sends one row of a tensor, as `scan` does a layer's weights, send all rows
+      before the loop, if they fit the memory cap.
+    dialect: stablehlo
+    matcher: indexed_collectives
+    binds: [whole, i, g, loop]
+    where: uniform(i, g)
+    limit: {memory: bucket}
+    rewrite: >
+      reshape(dynamic_slice(on_all_rows(root, whole, loop), i, *[0] * root.rank,
+                            slice_sizes=[1, *root.shape]))
+    examples:
+      - given: &layers {h: "f32[8]", w: "f32[4, 2]", j: "i32[]"}
+        program: &layered "loop(4, [h], lambda i, h: [h * all_gather(row(w, i), all_gather_dim=0)])"
+        fires: true
+        leaves: {all_gather: 1}
+      - {given: *layers, program: *layered, parameters: {bucket: 127}, fires: false}
+      - doc: Members read different rows.
+        given: *layers
+        program: "loop(4, [h], lambda i, h: [h * all_gather(row(w, i + j), all_gather_dim=0)])"
+        fires: false
+      - doc: The tensor changes.
+        given: *layers
+        program: "loop(4, [h, w], lambda i, h, w: [h * all_gather(row(w, i), all_gather_dim=0), w + w])"
+        fires: false

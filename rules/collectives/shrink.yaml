@@ -44,6 +44,20 @@ rules:
         fires: false
       - {given: *matrix, program: "reduce(psum(a), -inf, by=maximum, dimensions=[1])", fires: false}
 
+  - name: drop-sums-of-one-shard
+    doc: A sum over dimensions of size one, as autodiff leaves for a bias, only reshapes the shard.
+    match: reduce(reshape(shard := reduce_scatter(x, **how)), start, by=add)
+    where: [root.size == shard.size, start.value == 0]
+    rewrite: reshape(shard)
+    numerics: reorder
+    examples:
+      - given: &bias {a: "f32[8]"}
+        program: reduce(reshape(reduce_scatter(a, by=add, scatter_dimension=0), shape=[1, 2]), 0, by=add, dimensions=[0])
+        fires: true
+      - given: *bias
+        program: reduce(reshape(reduce_scatter(a, by=add, scatter_dimension=0), shape=[1, 2]), 0, by=add, dimensions=[1])
+        fires: false
+
   - name: broadcast-after-communicating
     doc: Send the small tensor, and repeat it on arrival.
     for:

@@ -107,6 +107,8 @@ CASES = [
     *case("moe", w.moe, None, OTHER, *({"d": d} for d in (16, 128, 512))),
     *case("pipeline", partial(w.pipeline, stages=2), None, OTHER, *widths()),
     *case("scanned_fsdp", w.scanned_fsdp, None, OTHER, *widths(layers=8)),
+    *case("jit_scanned", o.jit_scanned, None, OTHER, *widths()),
+    *case("jit_scanned_fsdp", o.jit_scanned, None, OTHER, *widths(spec=jax.P(None, "dp"))),
     *case("compute_bound", w.dp_mlp, FLAT, OTHER, None, None, {"width": 256, "rows": 512}),
 ]
 

@@ -30,7 +30,7 @@ LAUNCHES = {
     "moe": 8,
     "pipeline": 16,
     "pmap_mlp": 2,
-    "scanned_fsdp": 13,
+    "scanned_fsdp": 7,
     "auto_sharded": 0,
 }
 SLOW_TO_COMPILE = ("dp_transformer_12", "dp_transformer_48")
@@ -59,7 +59,7 @@ def test_as_text(name):
     assert ruleengine.validate(lowered.as_text()) == []
     result = ruleengine.optimize(lowered.as_text())
     assert result.report.after.launches == LAUNCHES[name]
-    assert bool(result.report.fired) == (name not in ("scanned_fsdp", "auto_sharded"))
+    assert bool(result.report.fired) == (name != "auto_sharded")
     if name in TWINS:
         twin, twin_args = w.WORKLOADS[name](**TWINS[name])
         assert (
@@ -81,6 +81,11 @@ def test_as_text(name):
         (w.auto_sharded, {"all_reduce": 1}),
         (partial(o.jit_fsdp, 3), {"all_gather": 1, "reduce_scatter": 1, "all_reduce": 1}),
         (partial(o.jit_grad_accum, 2), {"all_reduce": 1}),
+        (partial(o.jit_scanned, 4), {"all_reduce": 1}),
+        (
+            partial(o.jit_scanned, 4, spec=jax.P(None, "dp")),
+            {"all_gather": 1, "reduce_scatter": 1, "all_reduce": 1},
+        ),
         (w.grad_accum, {"all_reduce": 1}),
         (w.pmap_mlp, {"all_reduce": 2}),
         (o.mixture_model, {"all_reduce": 1}),

@@ -22,13 +22,13 @@ from ruleengine.groups.grid import Ids
 from ruleengine.groups.mesh import Axis, MeshError
 from ruleengine.groups.process_groups import ProcessGroups
 from ruleengine.ir.view import CALLS, Op, Value
-from ruleengine.language.vocabulary import OVER_TRIPS
+from ruleengine.language.vocabulary import CARRIED
 
 if TYPE_CHECKING:
     from ruleengine.engine.graph import Graph
 
 _DEVICE_DEPENDENT = frozenset(
-    {*COLLECTIVES, OVER_TRIPS, "partition_id", "replica_id"} | {"custom_call", MANUAL}
+    {*COLLECTIVES, *CARRIED, "partition_id", "replica_id"} | {"custom_call", MANUAL}
 )
 _SHARED_RESULT = ("all_reduce", "all_gather")
 

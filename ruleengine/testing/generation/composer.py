@@ -17,7 +17,7 @@ from ruleengine.testing.generation.case import Case, two_slices
 from ruleengine.testing.generation.choices import Choices
 from ruleengine.testing.generation.drafting import ALL_DTYPES, FLOATS, INTEGERS, Draft
 from ruleengine.testing.generation.framing import finish
-from ruleengine.testing.generation.instances import Instance, trips, varying
+from ruleengine.testing.generation.instances import Instance, row_index, stack, trips, varying
 from ruleengine.testing.generation.recipes import some_op
 from ruleengine.testing.generation.sketch import PREDICATE, Sketch
 
@@ -146,6 +146,24 @@ class Composer:
             carry(draft.argument(other.type))
             yield other
 
+    def scan(self) -> Term:
+        """A loop that reads a row of one tensor on each trip, and stacks what it makes of it."""
+        draft, choices, like = self.draft, self.choices, self.like()
+        whole = draft.value(tensor((3, *like.dims), like.dtype))
+
+        def body(counter: Term, carry: control.Carry) -> list[Term]:
+            rows = carry(whole)
+            x = control.row(self.sketch, rows, row_index(draft, counter))
+            for kind in ("convert", "reshape"):
+                x = some_op(draft, kind, x) if choices.chance(0.15) else x
+            x = self.collective(varying(draft, x, counter) if choices.chance(0.3) else x)
+            if choices.chance(0.3):
+                x = self.attempt(partial(self.local, x)) or x
+            following = varying(draft, rows, counter) if choices.chance(0.15) else rows
+            return [following, stack(draft, carry, x, row_index(draft, counter))]
+
+        return control.loop(self.sketch, trips(draft), body)[-1]
+
     def wrapped(self, inner: Callable[[], Term]) -> Term:
         """The statement in a function, in a loop's body, or in a branch."""
         sketch, draft = self.sketch, self.draft
@@ -188,6 +206,7 @@ class Composer:
         kinds += [lambda: control.effect(self.sketch, self.some()), self.divergent]
         if self.sketch.depth < 2 and len(self.sketch.visible) < 60:
             kinds += [self.chain, self.loop, self.loop, lambda: self.wrapped(self.pattern)]
+            kinds += [] if self.sketch.is_tf else [self.scan]
             kinds += [self.pattern] * (6 if len(self.variants) > 1 else 0)
         return self.attempt(self.choices.pick(kinds))
 

@@ -61,6 +61,20 @@ def loop(
     return results
 
 
+def row(sketch: Sketch, whole: Term, index: Term) -> Term:
+    """One row of a tensor, read as `scan` does."""
+    rest = whole.type.dims[1:]
+    window = sketch.build("dynamic_slice", whole, index, *[0] * len(rest), slice_sizes=(1, *rest))
+    return sketch.build("reshape", window, shape=rest)
+
+
+def with_row(sketch: Sketch, whole: Term, new: Term, index: Term) -> Term:
+    """A tensor with one row replaced, written as `scan` does."""
+    kept, shape = tuple(range(1, new.rank + 1)), (1, *new.type.dims)
+    window = sketch.build("broadcast_in_dim", new, broadcast_dimensions=kept, shape=shape)
+    return sketch.build("dynamic_update_slice", whole, window, index, *[0] * new.rank)
+
+
 def branch(
     sketch: Sketch, predicate: Term, yes: Callable[[], Term], no: Callable[[], Term]
 ) -> Term:

@@ -7,9 +7,9 @@ from typing import Any
 from ruleengine.dialects.base import IllTypedError
 from ruleengine.engine.terms import Term
 from ruleengine.errors import UnknownError
-from ruleengine.ir.types import Type
+from ruleengine.ir.types import Type, tensor
 from ruleengine.language.patterns import Call, Literal, Variable
-from ruleengine.language.vocabulary import OVER_TRIPS, RESULT_KEYWORDS
+from ruleengine.language.vocabulary import CARRIED, RESULT_KEYWORDS, STACKED
 from ruleengine.testing.generation import control
 from ruleengine.testing.generation.drafting import Draft
 from ruleengine.testing.generation.recipes import MAIN_OPERAND, Recipe, Wanted, operand
@@ -31,6 +31,28 @@ def trips(draft: Draft) -> int | Term:
 def varying(draft: Draft, x: Term, counter: Term) -> Term:
     """A value that is different on each trip of a loop."""
     return draft.build("or" if x.dtype.is_bool else "add", x, draft.sketch.like(counter, x.type))
+
+
+def row_index(draft: Draft, counter: Term) -> Term:
+    """Which row a trip works on: counting up or down, always the same, or one for each device."""
+    style = draft.choices.below(5)
+    if style < 2:
+        return counter
+    if style == 2:
+        return draft.build("subtract", 2, counter)
+    return (
+        draft.build("add", counter, draft.sketch.device_id())
+        if style == 3
+        else draft.value(COUNTER)
+    )
+
+
+def stack(draft: Draft, carry: control.Carry, row: Term, index: Term) -> Term:
+    """The next value of what a loop stacks rows in. That mostly starts as zeros."""
+    kind = tensor((draft.choices.pick((3, 2, 4)), *row.type.dims), row.dtype)
+    with draft.sketch.outside():
+        start = draft.value(kind) if draft.choices.chance(0.15) else draft.constant(0, kind)
+    return control.with_row(draft.sketch, carry(start), row, index)
 
 
 class Instance:
@@ -61,7 +83,7 @@ class Instance:
         if isinstance(pattern, Literal):
             return self._draft.constant(pattern.value, like)
         if isinstance(pattern, Call):
-            write = self._sum_over_trips if pattern.kind == OVER_TRIPS else self._call
+            write = self._carried if pattern.kind in CARRIED else self._call
             return write(pattern, like)
         if pattern.name not in self._bound or pattern.name == "_":
             self._bound[pattern.name] = self._leaf(self._given.get(pattern.name), wanted, like)
@@ -135,12 +157,14 @@ class Instance:
         self._bound[variable] = self._drawn[key]
         return self._drawn[key]
 
-    def _sum_over_trips(self, call: Call, like: Type) -> Term:
+    def _carried(self, call: Call, like: Type) -> Term:
         draft = self._draft
 
         def body(counter: Term, carry: control.Carry) -> list[Term]:
             self._counter = counter
             step = self._realize(call.operands[0], like)
+            if call.kind == STACKED:
+                return [stack(draft, carry, step, row_index(draft, counter))]
             return [draft.build("add", carry(draft.argument(step.type)), step)]
 
         try:

@@ -26,8 +26,8 @@ _ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Di
 
 def written(script: Node, draft: Draft, given: Mapping[str, Any]) -> str:
     """The script as MLIR. Each type that is given becomes an argument."""
-    bindings = {n: draft.argument(v) if isinstance(v, Type) else v for n, v in given.items()}
-    bindings |= _helpers(draft)
+    bindings: Bindings = _helpers(draft)
+    bindings |= {n: draft.argument(v) if isinstance(v, Type) else v for n, v in given.items()}
     syntax = parse(script, terms=True, statements=True)
     outputs: list[Any] = []
     for statement in syntax.tree:
@@ -94,6 +94,11 @@ def _helpers(draft: Draft) -> dict[str, Callable[..., Any]]:
         "groups": sketch.groups,
         "by_device": sketch.by_device,
         "varying": partial(varying, draft),
+        "zeros": lambda shape, dtype="f32": sketch.build(
+            "constant", value=0, shape=shape, dtype=dtype
+        ),
+        "row": partial(control.row, sketch),
+        "with_row": partial(control.with_row, sketch),
         "loop": loop,
         "branch": partial(control.branch, sketch),
         "function": partial(control.function, sketch),

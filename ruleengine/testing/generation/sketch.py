@@ -108,6 +108,16 @@ class Sketch:
         finally:
             self._scopes.pop()
 
+    @contextmanager
+    def outside(self) -> Iterator[None]:
+        """Write before the op that the current region is for."""
+        inner = self._scopes.pop()
+        try:
+            with self.emitter.at(ir.InsertionPoint(self._scopes[-1].block)):
+                yield
+        finally:
+            self._scopes.append(inner)
+
     def _term(
         self,
         kind: str,
