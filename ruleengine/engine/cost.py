@@ -1,5 +1,7 @@
 """The cost model: launch latency, bytes moved and local copies, times how often a block runs."""
 
+import math
+
 from ruleengine.dialects.collectives import COLLECTIVES
 from ruleengine.engine.build import PACK, PART, UNPACK
 from ruleengine.engine.graph import Graph
@@ -22,6 +24,8 @@ _WEIGHTS = {
     "convolution": 4.0,
 }
 _READS_ONLY_ITS_RESULT = ("slice", "dynamic_slice", "gather")
+_TRANSPOSING = 6
+"""In copies. Measured on CPU devices at 5 or more for 64 KiB, and 10 or more for 1 MiB."""
 
 
 def bytes_moved(term: Term) -> int:
@@ -42,6 +46,17 @@ def launch(term: Term, target: Target, size: int) -> int:
     return time + target.cross_slice.time(size) if far else time
 
 
+def _relayout(term: Term, target: Target) -> int:
+    """To gather or scatter along the innermost dimension, XLA transposes the whole tensor."""
+    attributes = term.attributes
+    dimension = attributes.get("scatter_dimension", attributes.get("all_gather_dim"))
+    if not dimension or not term.type.static:
+        return 0
+    shape = term.type.dims
+    innermost = math.prod(shape[dimension + 1 :]) == 1 < math.prod(shape[:dimension])
+    return int(_TRANSPOSING * bytes_moved(term) * target.copy.per_byte) * innermost
+
+
 def packing(kind: Type, target: Target) -> int:
     """Copying one tensor into a buffer, or out of one."""
     return target.copy.time(kind.bytes) + 4
@@ -51,7 +66,7 @@ def once(term: Term, target: Target) -> int:
     """The cost of computing a term once from its operands."""
     kind = term.kind
     if kind in COLLECTIVES:
-        return launch(term, target, bytes_moved(term))
+        return launch(term, target, bytes_moved(term)) + _relayout(term, target)
     if kind in (PACK, UNPACK):
         pieces, parts = term.attributes["pieces"], term.attributes["parts"]
         copies = sum([packing(p.type, target) * (1 + (p.repeats(parts) > 1)) for p in pieces])
