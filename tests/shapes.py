@@ -65,6 +65,24 @@ def many_accumulators(n):
     return _program(n, lines, [f"%w#{i + 1}" for i in range(n)])
 
 
+def many_stacks(n):
+    """Each trip all-reduces one row of each input, and stacks the results."""
+    whole, row, index = "tensor<4x8xf32>", "tensor<1x8xf32>", "tensor<i32>"
+    body = [f"%o = stablehlo.constant dense<0> : {index}"]
+    for i in range(n):
+        body += [
+            f"%d{i} = stablehlo.dynamic_slice %x{i}, %i, %o, sizes = [1, 8]"
+            f" : ({whole}, {index}, {index}) -> {row}",
+            f"%m{i} = stablehlo.abs %d{i} : {row}",
+            all_reduce(f"%r{i}", f"%{'dm'[i % 2]}{i}", row),
+            f"%s{i} = stablehlo.dynamic_update_slice %c{i}, %r{i}, %i, %o"
+            f" : ({whole}, {row}, {index}, {index}) -> {whole}",
+        ]
+    lines = [f"%z = stablehlo.constant dense<0.0> : {whole}"]
+    lines += loop("%w", ["%z"] * n, body, [f"%s{i}" for i in range(n)], ", ".join([whole] * n))
+    return stablehlo([whole] * n, lines, [(f"%w#{i + 1}", whole) for i in range(n)])
+
+
 def chained_invariants(n):
     body, value, product = [], "%x0", "%c0"
     for i in range(n):
@@ -132,6 +150,7 @@ def each_after_all_before(n):
 SHAPES = [
     many_loops,
     many_accumulators,
+    many_stacks,
     chained_invariants,
     across_a_wide_loop,
     across_a_wide_call,

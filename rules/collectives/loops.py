@@ -91,9 +91,9 @@ def _in_loops(graph: Graph) -> Iterator[tuple[Term, Loop]]:
 
 
 def _is_invariant(top: Term, loop: Loop) -> bool:
-    invariant: dict[Term, bool] = top.graph.memo.setdefault("invariant", {})
     if top.block is not loop.body:
         return True
+    invariant: dict[Term, bool] = top.graph.memo.setdefault("invariant", {})
     for term in _inside(top, invariant):
         if term.op is None:
             invariant[term] = loop.slots[term.index].invariant

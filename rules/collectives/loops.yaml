@@ -24,6 +24,10 @@ rules:
         given: *tensors
         program: "loop(4, [a, c], lambda i, total, c: [total + psum(varying(b, i)), c * total])"
         fires: false
+      - doc: Some devices may make no trips, while the others do not come to the loop.
+        given: {a: "f32[8]", b: "f32[8]", n: "i32[]", p: "i1[]"}
+        program: "branch(p, lambda: loop(n * 0, [a], lambda i, t: [t + psum(varying(b, i))])[0], lambda: a)"
+        fires: false
       - doc: The condition reads it.
         given: {a: "i32[]", b: "i32[]"}
         program: "loop(4, [psum(a)], lambda i, total: [total + psum(b + i)], until=lambda total: total)"

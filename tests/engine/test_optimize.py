@@ -267,7 +267,8 @@ def test_a_scatter_at_each_devices_own_index_stays_in_its_loop():
   stablehlo.return %go : tensor<i1>
 }} do {{
   %g = stablehlo.dynamic_slice %b, %i, sizes = [1] : ({F4}, {counter}) -> tensor<1xf32>
-  {all_reduce("%total", "%g", kind="tensor<1xf32>")}
+  %h = stablehlo.abs %g : tensor<1xf32>
+  {all_reduce("%total", "%h", kind="tensor<1xf32>")}
   %next = "stablehlo.scatter"(%t, %at, %total) ({{^bb0(%p: tensor<f32>, %q: tensor<f32>):
     %r = stablehlo.add %p, %q : tensor<f32> stablehlo.return %r : tensor<f32>}})
     {{scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0],

@@ -21,6 +21,13 @@ def test_a_narrow_float_in_another_slot_does_not_keep_a_sum_in_its_loop():
     assert not ruleengine.optimize(text.replace("f32", "bf16")).report.fired
 
 
+def test_rows_are_not_stacked_under_a_reducer_that_may_change_zeros():
+    text = shapes.many_stacks(2)
+    assert "expose-stacks" in rewritten(text).report.fired
+    custom = text.replace("stablehlo.add %a", "stablehlo.power %a")
+    assert "expose-stacks" not in rewritten(custom).report.fired
+
+
 def test_a_slot_that_is_read_stays_while_its_neighbours_leave():
     body = [line for slot in range(3) for line in shapes.accumulate(slot, f"%x{slot}")]
     body.append(f"%t = stablehlo.maximum %c1, %c3 : {KIND}")

@@ -109,6 +109,9 @@ rules:
     match: over_trips(all_reduce(x, by=f, over=g), slot=s)
     rewrite: all_reduce(over_trips(x, slot=s), by=f, over=g)
     numerics: reorder
+  - name: stack-rows-that-members-place-differently
+    match: stacked(all_reduce(x, by=add, over=g), i, slot=s)
+    rewrite: all_reduce(stacked(x, i, slot=s), by=add, over=g)
 
   # Other dialects.
   - name: mean-as-sum
