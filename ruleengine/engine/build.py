@@ -19,7 +19,7 @@ from ruleengine.ir.types import DType, Type, dtype, tensor
 from ruleengine.ir.view import Block
 from ruleengine.language.expressions import BUILD
 from ruleengine.language.patterns import Bindings
-from ruleengine.language.vocabulary import OVER_TRIPS, STACKED
+from ruleengine.language.vocabulary import CARRIED, OVER_TRIPS, STACKED
 
 PACK, UNPACK, PART = "pack", "unpack", "part"
 
@@ -65,6 +65,8 @@ class Builder:
 
     def inside(self, slot: Slot) -> Builder:
         """A builder of terms in a loop's body."""
+        if not isinstance(slot, Slot):
+            raise TypeError(f"slot= takes a loop's slot, not {slot!r}")
         return replace(self, block=slot.loop.body)
 
     def around(self, block: Block) -> Builder:
@@ -97,13 +99,13 @@ class Builder:
         if kind == "constant" and not isinstance(given.get("value"), Dense):
             given["value"] = _fitted(given.get("value"), hint.dtype)
         attributes = Attributes(given) if given else NO_ATTRIBUTES
+        if not (CARRIED.get(kind) or self.dialect.signatures[kind]).takes(len(terms), given):
+            raise IllTypedError(f"{kind} cannot take {len(terms)} operands and {', '.join(given)}")
         if kind == OVER_TRIPS:
             return self._new(kind, terms, attributes, terms[0].type)
         if kind == STACKED:
             result = self._stack(terms[0], terms[1], attributes["slot"].result)
             return self._new(kind, terms, attributes, result)
-        if not self.dialect.signatures[kind].takes(len(terms), given):
-            raise IllTypedError(f"{kind} cannot take {len(terms)} operands and {', '.join(given)}")
         types = tuple([term.type for term in terms])
         if self.dialect.static_only and not all([kind.static for kind in types]):
             raise IllTypedError("an operand's shape is dynamic")
