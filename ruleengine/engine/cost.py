@@ -25,7 +25,7 @@ _WEIGHTS = {
 }
 _READS_ONLY_ITS_RESULT = ("slice", "dynamic_slice", "gather")
 _TRANSPOSING = 6
-"""In copies. Measured on CPU devices at 5 or more for 64 KiB, and 10 or more for 1 MiB."""
+"""In copies. Measured on CPU devices at 5 or more for 64 KiB, and 9 or more for 1 MiB."""
 
 
 def bytes_moved(term: Term) -> int:
