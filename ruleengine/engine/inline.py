@@ -3,7 +3,6 @@
 import graphlib
 import re
 from collections.abc import Iterable
-from itertools import chain
 from typing import Any
 
 from ruleengine.dialects.collectives import COLLECTIVES
@@ -50,19 +49,22 @@ class CallGraph:
         if not self.callees_first:
             return frozenset()
         names = [name for name in self.view.by_name if classify(name)[1] in COLLECTIVES]
-        communicating = self.view.named(*names)
-        holders = {_function_of(op) for op in communicating}
-        consumers = {user for op in communicating for value in op.results for user in value.users}
+        collectives = self.view.named(*names)
+        holders = {_function_of(op) for op in collectives}
+        consumers = {user for op in collectives for value in op.results for user in value.users}
+        communicating = {op.block for op in collectives}
         chosen: set[int] = set()
         sizes: dict[int, int] = {}
         growth = 0
         for caller in self.callees_first:
             is_called = self.functions[caller] in self.view.calls_to
             sizes[caller] = sum(1 for _ in self.functions[caller].walk()) if is_called else 0
-            for call, callee in self.calls.get(caller, ()):
-                function = self.functions[callee]
+            calls = [(call, n, self.functions[n]) for call, n in self.calls.get(caller, ())]
+            communicating.update(call.block for call, _, function in calls if function in holders)
+            for call, callee, function in calls:
                 holds = function in holders
-                if not (holds or call in consumers) or not _is_plain(call, function):
+                indexes = call.block in communicating and _works_on_carried(call)
+                if not (holds or indexes or call in consumers) or not _is_plain(call, function):
                     continue
                 size = sizes[callee]
                 if (holds or size <= _SMALL) and growth + size <= MAX_GROWTH:
@@ -71,14 +73,6 @@ class CallGraph:
                     if holds:
                         holders.add(self.functions[caller])
                         consumers.update(user for value in call.results for user in value.users)
-                        communicating.append(call)
-        blocks = {op.block for op in communicating}
-        for call, callee in chain.from_iterable(self.calls.values()):
-            near = call.block in blocks and _works_on_carried(call)
-            fits = near and sizes[callee] <= min(_SMALL, MAX_GROWTH - growth)
-            if fits and _is_plain(call, self.functions[callee]):
-                chosen.add(callee)
-                growth += sizes[callee]
         return frozenset(chosen)
 
     def needed(self, changes: Iterable[list[Place]]) -> frozenset[int]:

@@ -45,16 +45,16 @@ def _communicates(step: Term) -> bool:
 def stacks(graph: Graph) -> Iterator[dict[str, Any]]:
     """Slots that start as zeros, and take a row that communicates on each trip."""
     for slot in _slots(graph):
-        update, start = slot.next.unwrapped, slot.start.value
+        update = slot.next.unwrapped
         if update.kind != "dynamic_update_slice" or update.pinned or not update.type.static:
             continue
         stack, window, *offsets = update.operands
+        if stack.unwrapped is not slot.argument or not _is_row(window, stack):
+            continue
         row, skipped = _behind(window, _RESHAPES)
-        zeros = start == 0 and math.copysign(1, start) > 0
-        if zeros and stack.unwrapped is slot.argument and _is_row(window, stack):
-            bindings = {"row": row, "i": offsets[0], "slot": slot, "matched": [update, *skipped]}
-            if _communicates(row):
-                yield {"root": slot.result, **bindings}
+        if _communicates(row) and (start := slot.start.value) == 0 and math.copysign(1, start) > 0:
+            bindings = {"row": row, "i": offsets[0], "slot": slot}
+            yield {"root": slot.result, "matched": [update, *skipped], **bindings}
 
 
 def _is_row(window: Term, whole: Term) -> bool:

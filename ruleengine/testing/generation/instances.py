@@ -40,11 +40,9 @@ def row_index(draft: Draft, counter: Term) -> Term:
         return counter
     if style == 2:
         return draft.build("subtract", 2, counter)
-    return (
-        draft.build("add", counter, draft.sketch.device_id())
-        if style == 3
-        else draft.value(COUNTER)
-    )
+    if style == 3:
+        return draft.build("add", counter, draft.sketch.device_id())
+    return draft.value(COUNTER)
 
 
 def stack(draft: Draft, carry: control.Carry, row: Term, index: Term) -> Term:
